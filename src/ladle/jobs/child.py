@@ -4,6 +4,7 @@ It takes orders on one pipe, a line each: the flow, then the run, and then "go o
 standard output, a JSON array a line. When the orders end, its parent is gone, and so is it.
 """
 
+import gc
 import json
 import os
 import signal
@@ -62,7 +63,11 @@ def main(handle: int) -> NoReturn:
     with suppress(OSError):  # if Linux runs out of memory, it should take this process and leave the one that reports
         Path("/proc/self/oom_score_adj").write_text("500")
     try:
+        gc.disable()  # imports make many objects and no garbage
         from ladle.jobs.work import do_flow  # the slow part, while the parent writes the history
+
+        gc.freeze()
+        gc.enable()
 
         run_id, owes_sql, patience = json.loads(orders.readline() or _leave())
         heard = threading.Event()

@@ -24,7 +24,11 @@ def matches(texts: pa.Array, pattern: str) -> pa.Array:
 
 
 def all_match(texts: pa.Array, pattern: str) -> bool:
-    return not matches(texts, pattern).false_count
+    """The pattern must not match a line break. RE2 is twice as fast on one long text as on many short ones."""
+    if may_hold(present := texts.drop_null(), b"\n"):
+        return False
+    lines = pc.binary_join(pa.ListArray.from_arrays([0, len(present)], present), "\n")
+    return not present or bool(matches(lines, rf"(?:(?:{pattern})\n)*(?:{pattern})").true_count)
 
 
 def keep(values: pa.Array, mask: pa.Array) -> pa.Array:
@@ -46,8 +50,11 @@ def tidied(texts: pa.Array) -> pa.Array:
 
 def may_hold(texts: pa.Array, part: bytes) -> bool:
     """False proves that no value holds it, at the speed of `memchr`."""
-    data = texts.buffers()[2]
-    return data is not None and part in data.to_pybytes()
+    _, offsets, data = texts.buffers()
+    if not texts or data is None:
+        return False
+    ends = memoryview(offsets)[4 * texts.offset : 4 * (texts.offset + len(texts) + 1)].cast("i")
+    return part in data[ends[0] : ends[-1]].to_pybytes()
 
 
 def lengths(texts: pa.Array) -> tuple[int, int]:

@@ -110,6 +110,8 @@ def _number(facts: Facts, context: Context) -> Choice:
     if not vouching and not told and (code := _first(facts, (name for name in shapes if shapes[name].weak))):
         raise Doubt(f"{_at(code)} may be a code; if it is a number, give --type")
     kind = next(kind for kind in (Kind.FLOAT, Kind.DECIMAL, Kind.INTEGER) if kind in kinds.values())
+    if context.rules.traits.free_decimals and Kind.DECIMAL in vouching and fact.SCIENTIFIC not in facts:
+        kind = Kind.DECIMAL
     if lost := would_lose_digits(kind, facts, context.rules):
         raise Doubt(f"{_at(lost)} has more digits than {context.rules.traits.name} can keep in a number")
     widest = _first(facts, (name for name in kinds if kinds[name] is kind))

@@ -66,6 +66,8 @@ class Traits:
     """Otherwise a decimal is stored as a float, if it survives that."""
     max_decimal_digits: tuple[int, int] = (131072, 16383)
     """Before and after the point, in a new column."""
+    free_decimals: bool = False
+    """A decimal column with no precision holds any number, and takes one that is written with an exponent."""
     usual_scale: int | None = None
     """Where a decimal column needs a scale, a new one gets this unless a value needs more."""
     native_moments: bool = True

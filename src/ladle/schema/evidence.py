@@ -34,6 +34,8 @@ TEXT, BOOLEAN, JSON, BINARY = "text", "boolean", "json", "binary"
 DAY, CLOCK, ZONE, EITHER_ORDER = "day", "clock", "zone", "either order"
 SHORT_YEAR, INEXACT, TOO_LONG, NAN, TOTAL = "short year", "inexact", "too long", "nan", "total"
 LONG_FRACTION, NULL_WORD, STRING = "long fraction", "null word", "string"
+SCIENTIFIC = "scientific"
+"""A float by the format's word, an infinity, or an exponent other than a small negative one."""
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totaal|totale|totalt):?", re.IGNORECASE)
 _ANY_NUMBER = "|".join(shape.pattern for shape in numbers.SHAPES.values())
@@ -99,7 +101,8 @@ def only_repeats(values: pa.Array, origin: Origin, known: Set[str], rules: Rules
     may_need_scale = traits.usual_scale and longest > traits.usual_scale and LONG_FRACTION not in known
     if not has_exponents and (may_need_scale or longest > min(traits.max_decimal_digits)):
         return False
-    return numbers.are_plain(texts, has_exponents) and (
+    exponent = numbers.ANY_EXPONENT if SCIENTIFIC in known else numbers.SMALL_EXPONENT if has_exponents else ""
+    return numbers.are_plain(texts, exponent) and (
         INEXACT in known
         or (longest <= 15 and not has_exponents)
         or numbers.as_floats(texts).null_count == texts.null_count
@@ -143,6 +146,8 @@ def _number_facts(texts: pa.Array, origin: Origin, rules: Rules) -> Iterator[tup
         yield _settled(shape) if origin is Origin.CANONICAL else shape, first_true(rest.is_valid())
         shapes.add(shape)
         rest = keep(rest, pc.invert(matches(rest, numbers.SHAPES[shape].pattern)))
+    if any(Kind.FLOAT in (numbers.SHAPES[shape].point, numbers.SHAPES[shape].comma) for shape in shapes):
+        yield from _if_any(SCIENTIFIC, pc.invert(matches(texts, f"[^a-zA-Z]*(?:{numbers.SMALL_EXPONENT})?")))
     yield from _size_facts(texts, shapes, rules)
 
 
@@ -195,7 +200,7 @@ def _moment_facts(texts: pa.Array, rules: Rules) -> Iterator[tuple[str, int]]:
 def _native_facts(values: pa.Array, rules: Rules) -> Iterator[tuple[str, int]]:
     given, first = values.type, first_true(values.is_valid())
     if pa.types.is_floating(given):
-        yield "1.5e5", first
+        yield from (("1.5e5", first), (SCIENTIFIC, first))
         yield from _if_any(NAN, pc.is_nan(values))
         yield from _if_any(INEXACT, pc.and_(pc.is_inf(values), not rules.traits.holds_infinity))
     elif pa.types.is_decimal(given):

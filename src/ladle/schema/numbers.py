@@ -29,6 +29,9 @@ _WHOLE = r"(?:0|[1-9]\d*)"
 _SPACES = "[ '\u00a0\u202f\u2019]"
 _INFINITY = "(?:inf|Inf|Infinity|INF)"
 _PLAIN = rf"-?{_WHOLE}(?:\.\d+)?"
+ANY_EXPONENT = r"[eE][-+]?\d+"
+SMALL_EXPONENT = r"[eE]-\d\d?"
+"""As programs print a small fraction among plain ones: 0.25, 5e-05."""
 
 
 def _at_most(digits: str) -> str:
@@ -87,21 +90,22 @@ def read_plain(texts: pa.Array, column: Column, traits: Traits) -> pa.Array | No
     if column.kind is Kind.INTEGER:
         values = _plain_integers(texts)
         return values if values is not None and all(end in column.integers for end in bounds(values)) else None
-    if not are_plain(texts, with_exponents=column.kind is Kind.FLOAT):
+    is_free = traits.free_decimals and column.precision is None
+    if not are_plain(texts, ANY_EXPONENT if column.kind is Kind.FLOAT else SMALL_EXPONENT if is_free else ""):
         return None
     values = _fit(texts, column, traits)
     return values if values.null_count == texts.null_count else None
 
 
-def are_plain(texts: pa.Array, with_exponents: bool) -> bool:
-    return all_match(texts, _PLAIN + r"(?:[eE][-+]?\d+)?" * with_exponents)
+def are_plain(texts: pa.Array, exponent: str) -> bool:
+    return all_match(texts, f"{_PLAIN}(?:{exponent})?")
 
 
 def read(texts: pa.Array, column: Column, traits: Traits, mark: str) -> Reading:
     """Any spelling that the decimal mark allows."""
     sign = "-?" if column.kind is Kind.INTEGER else "[-+]?"  # +4930123 is a phone number, not a quantity
     point = re.escape(mark)
-    number = rf"{sign}(?:(?:{_WHOLE}|{_grouped(mark)})(?:{point}\d*)?|{point}\d+)(?:[eE][-+]?\d+)?"
+    number = rf"{sign}(?:(?:{_WHOLE}|{_grouped(mark)})(?:{point}\d*)?|{point}\d+)(?:{ANY_EXPONENT})?"
     specials = [f"{sign}{_INFINITY}"] * traits.holds_infinity + [*NAN_WORDS] * traits.holds_nan
     plain = keep(texts, matches(texts, "|".join([number, *specials]) if column.kind is Kind.FLOAT else number))
     group = r"\." if mark == COMMA else ","
@@ -135,7 +139,8 @@ def as_floats(plain: pa.Array, single: bool = False) -> pa.Array:
 
 def _plain_integers(texts: pa.Array) -> pa.Array | None:
     """Arrow's cast also takes 007 and 0x1F, which both start with a zero."""
-    if pc.equal(texts, "0").true_count != pc.starts_with(texts, "0").true_count:
+    zeros = pc.starts_with(texts, "0")
+    if zeros.true_count and pc.and_(zeros, pc.greater(pc.binary_length(texts), 1)).true_count:
         return None
     if may_hold(texts, b"+") or (may_hold(texts, b"-") and pc.starts_with(texts, "-0").true_count):
         return None

@@ -34,7 +34,11 @@ from ladle.schema.columns import Column, Traits
 from ladle.units import MB
 
 _MAX_WRITERS = 4
-_STATISTICS_PER_TABLE, _MIN_STATISTICS = 3000, 10
+_STATISTICS, _FIRST_STATISTICS = (3000, 10), (100, 1)
+"""The statistics target: for all columns together, and the least for each."""
+_AWAITS_AUTOVACUUM = """
+    select from pg_class where oid = ? and relkind = 'r' and reltuples < 0 and reloptions is null
+        and current_setting('autovacuum')::bool and current_setting('track_counts')::bool"""
 _KEY_REPEATS = "21000"
 _MAX_KINDS_OF_CONSTRAINT = 4
 _CASCADES = """
@@ -49,6 +53,7 @@ class Postgres(Database):
         max_columns=1600,
         max_name_bytes=catalog.MAX_NAME_BYTES,
         reserved_names=("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"),
+        free_decimals=True,
         holds_nul=False,
     )
     types = catalog.TYPES
@@ -135,13 +140,19 @@ class Postgres(Database):
         return [str(child) for child in children if self.has_rows(child)]
 
     def analyze(self, table: TableName) -> None:
-        """Each column's sample is sorted, which for a wide table would take longer than its load."""
+        """Each column's sample is sorted, which for a wide table would take longer than its load.
+
+        A table's first statistics are coarse if autovacuum will refine them, as it does when ANALYZE named columns.
+        """
         self._written_to = None
-        most = max(_MIN_STATISTICS, _STATISTICS_PER_TABLE // len(self._relation(table).table.columns))
+        relation = self._relation(table)
+        columns, is_first = relation.table.columns, bool(self.query(_AWAITS_AUTOVACUUM, [relation.oid]))
+        per_table, least = _FIRST_STATISTICS if is_first else _STATISTICS
+        most = max(least, per_table // len(columns))
         lowered = f"least(current_setting('default_statistics_target')::int, {most:d})::text"
         with self.transaction():
             self.execute(f"select set_config('default_statistics_target', {lowered}, true)")
-            super().analyze(table)
+            self.execute(f"analyze {self.quote(table)}" + f" ({self.quote_all(columns)})" * is_first)
 
     def writers(self, target: Target) -> int:
         self._written_to = None

@@ -12,6 +12,8 @@ from ladle.schema.columns import Column, Kind
 from ladle.schema.convert import as_strings
 
 _INTEGERS = {2**15: pa.int16(), 2**31: pa.int32(), 2**63: pa.int64()}
+_MAX_DECIMAL_SHARE = 0.4
+"""Of the columns. The server reads a decimal's text faster than ladle can encode it."""
 
 
 class CopyData(NamedTuple):
@@ -20,8 +22,10 @@ class CopyData(NamedTuple):
 
 
 def encode(columns: Sequence[Column], values: pa.RecordBatch) -> CopyData:
-    wire = list(map(_for_binary, columns, values.columns))
     decimals = [at for at, column in enumerate(columns) if column.kind is Kind.DECIMAL]
+    if len(decimals) > len(columns) * _MAX_DECIMAL_SHARE:
+        return _as_csv(values)
+    wire = list(map(_for_binary, columns, values.columns))
     for at, numerics in zip(decimals, numeric.encode_all([values[at] for at in decimals]), strict=True):
         wire[at] = numerics
     if any(cells is None for cells in wire):

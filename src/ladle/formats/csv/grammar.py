@@ -50,6 +50,7 @@ class Grammar:
 
         self._field = re.compile(rb"(%s)(%s)?" % (field, between))
         self._whole = re.compile(rb"(?!\Z)%s%s" % (fields, line_end))
+        self._rest = re.compile(rb"(?<=%s)%s%s" % (separator, fields, line_end))
         self._open = re.compile(rb"(?:%s%s)*+%s" % (field, between, opened))
         self._broken = re.compile(broken)
         self._unescape = re.compile(rb"%s([\x00-\xff])" % escape if escape else b"(?!)(.)")
@@ -75,13 +76,15 @@ class Grammar:
             return start
         position, finds = start, 0
         while self.quote and (quote := text.find(self.quote, position, stop)) >= 0:
-            position = line_start(text, position, quote)
-            if (finds := finds + 1) > 16 + (position - start) // _SPARSE_BYTES and not self.dialect.padded:
+            if (finds := finds + 1) > 16 + (quote - start) // _SPARSE_BYTES and not self.dialect.padded:
                 rest = pc.replace_substring_regex(as_array(text, position, stop), self._whole_records, "")
                 return stop - int(pc.binary_length(rest)[0].as_py())
-            if not (whole := self._whole.match(text, position, stop)):
-                return position
-            position = whole.end()
+            # The fields before a record's first quote are plain, so where it opens a field they need no look.
+            if not (found := self._rest.match(text, quote, stop)):
+                position = line_start(text, position, quote)
+                if not (found := self._whole.match(text, position, stop)):
+                    return position
+            position = found.end()
         return stop
 
     def is_broken(self, record: bytes) -> bool:
