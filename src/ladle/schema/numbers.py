@@ -21,7 +21,7 @@ from ladle.schema.cells import (
     per_distinct,
     try_cast,
 )
-from ladle.schema.columns import Column, Kind, Traits
+from ladle.schema.columns import INT64, Column, Kind, Traits
 
 POINT, COMMA = ".", ","
 MAX_EXPONENT = 400
@@ -89,7 +89,7 @@ def read_plain(texts: pa.Array, column: Column, traits: Traits) -> pa.Array | No
     """The values if all are spelled as programs spell them, and fit. This is the path that has to be fast."""
     if column.kind is Kind.INTEGER:
         values = _plain_integers(texts)
-        return values if values is not None and all(end in column.integers for end in bounds(values)) else None
+        return values if values is not None and within(values, column.integers) is values else None
     is_free = traits.free_decimals and column.precision is None
     if not are_plain(texts, ANY_EXPONENT if column.kind is Kind.FLOAT else SMALL_EXPONENT if is_free else ""):
         return None
@@ -119,6 +119,8 @@ def read(texts: pa.Array, column: Column, traits: Traits, mark: str) -> Reading:
 
 
 def within(integers: pa.Array, allowed: range) -> pa.Array:
+    if allowed == INT64 or all(end in allowed for end in bounds(integers)):
+        return integers
     return keep(integers, pc.and_(pc.greater_equal(integers, allowed[0]), pc.less_equal(integers, allowed[-1])))
 
 

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from io import SEEK_CUR, BytesIO
 from typing import Any, BinaryIO
 
@@ -11,10 +11,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ladle.formats.parquet.encodings import largest_of_deltas, level_runs, read_struct
+from ladle.formats.text import as_array
+from ladle.schema.cells import matches
 
 _DATA, _DICTIONARY, _DATA_V2 = 0, 2, 3
 _FROM_DICTIONARY, _FROM_PREVIOUS = (2, 8), (7,)
 _CODECS = {"LZ4": "lz4_raw"}
+_SHORT, _MANY = 100, 2000
+_SHORT_ENTRY = reduce(lambda longer, size: rf"(?:{longer}.|\x{size:02x}\0\0\0)", range(_SHORT, -1, -1), r"\z.")
+"""A length of four bytes, and that many more."""
 
 
 @dataclass(frozen=True)
@@ -69,9 +74,11 @@ class Chunk:
                 yield page(detail[2], kind == _DICTIONARY)
 
     def entry_lengths(self, dictionary: Page) -> tuple[int, int]:
-        """Of the shortest and the longest string."""
+        """Bounds on the shortest and the longest string."""
         if (entries := self._unpacked(dictionary)) is None:
             return 0, dictionary.size
+        if dictionary.values > _MANY and matches(as_array(entries), f"(?s){_SHORT_ENTRY}*").true_count:
+            return 0, _SHORT
         lengths, at, length_at = set(), 0, struct.Struct("<I").unpack_from
         for _ in range(dictionary.values):
             (length,) = length_at(entries, at)
