@@ -1,3 +1,0 @@
-from ladle.cli.text import printable
-
-__all__ = ["printable"]
