@@ -16,6 +16,7 @@ from ladle.jobs.overview import flow_statuses
 from ladle.jobs.roster import Roster
 from ladle.jobs.upkeep import tend
 from ladle.jobs.watching import look_at
+from tests.jobs.support import ladle
 
 NIGHTLY = 'schedule = "0 2 * * *"\nschedule_zone = "Asia/Kathmandu"'
 
@@ -81,6 +82,14 @@ def test_edits_take_effect_and_a_faulty_one_is_announced(history, inbox):
     assert list(roster.refresh()) == ["orders"] and "faulty edit" in titles(history)[0]
     write("")
     assert not roster.refresh() and not history.value("select 1 from schedules")
+
+
+def test_a_worker_that_cannot_start_still_tells_of_a_missed_schedule(history, inbox):
+    Roster(history, write(NIGHTLY))
+    history.change("update schedules set due = ?", time.time() - 3600)
+    write(NIGHTLY + "\ntabel = 1")
+    assert ladle("worker").returncode == 2
+    assert inbox.alerts("orders missed its schedule")
 
 
 def test_a_file_that_did_not_come_is_announced(history, inbox):

@@ -1,3 +1,4 @@
+import os
 import re
 
 import jsonschema
@@ -5,7 +6,7 @@ import pytest
 from openapi_spec_validator import validate
 
 from ladle.web import api
-from tests.jobs.support import until
+from tests.jobs.support import ladle, until
 from tests.web.support import CSV, numbered_rows
 
 
@@ -34,6 +35,14 @@ def test_the_description_is_valid_and_has_exactly_the_routes(description):
         (re.sub(r":\w+", "", route.path), method.lower()) for route in api.ROUTES for method in route.methods - {"HEAD"}
     }
     assert {(path, method) for path, methods in description["paths"].items() for method in methods} == routes
+
+
+def test_a_run_that_could_not_start_is_shown(server, call):
+    ladle("load", "nosuch", cwd=server.folder, env={**os.environ, "LADLE_HOME": str(server.home)})
+    (run,) = call("get", "/api/runs", 200, {"flow": "nosuch"})["runs"]
+    call("post", "/api/runs/{run}/{action}", 409, run=run["run"], action="resume")
+    for page in ("/runs", f"/runs/{run['run']}", f"/runs/{run['run']}/rejects"):
+        assert "nosuch" in server.client.get(page).raise_for_status().text
 
 
 def test_a_run_is_followed_paused_resumed_and_cancelled(server, call):

@@ -2,10 +2,14 @@
 
 import argparse
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from ladle.cli.arguments import add_load_options, given_options
+from ladle.errors import Refused, UsageError
 from ladle.jobs.signals import stop_on_signals
 from ladle.jobs.spawn import Child
+from ladle.jobs.states import Origin
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,12 +29,25 @@ def add_flows_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--flows", metavar="FILE", help="where the flows are (default: LADLE_FLOWS, or ./ladle.toml)")
 
 
+@contextmanager
+def announcing_false_start(args: argparse.Namespace, origin: Origin) -> Iterator[None]:
+    try:
+        yield
+    except (UsageError, Refused) as error:
+        if len(args.words) == 1:
+            from ladle.jobs import false_start
+
+            false_start.record(args.words[0], args.flows, origin, error)
+        raise
+
+
 def run(args: argparse.Namespace) -> int:
     with stop_on_signals() as stop, Child(share_input=True) as child:
         # Each import comes as late as it can, while the child is starting on another core.
         from ladle.flows.request import requested_flow
 
-        child.prepare(flow := requested_flow(args.words, args.flows, given_options(args)))
+        with announcing_false_start(args, Origin.COMMAND):
+            child.prepare(flow := requested_flow(args.words, args.flows, given_options(args)))
         from ladle.cli.attending import attend
         from ladle.jobs import foreground
 

@@ -11,6 +11,7 @@ from ladle.cli.text import show
 from ladle.flows.request import requested_flow
 from ladle.jobs import outbox
 from ladle.jobs.database import open_history
+from ladle.jobs.states import Origin
 from ladle.jobs.submit import submit
 from ladle.jobs.upkeep import tend
 
@@ -18,9 +19,9 @@ configure = load.configure
 
 
 def run(args: argparse.Namespace) -> int:
-    flow = requested_flow(args.words, args.flows, given_options(args))
     with open_history() as history:
-        queued = submit(history, flow)
+        with load.announcing_false_start(args, Origin.SUBMIT):
+            queued = submit(history, requested_flow(args.words, args.flows, given_options(args)))
         show(
             json.dumps(queued.to_json()) if args.json else f"Queued run {queued.id}. Follow it: ladle runs {queued.id}"
         )

@@ -29,10 +29,10 @@ def _table(flow: Flow) -> dict[str, Any]:
     if flow.move_to and not _rooted(flow.move_to):
         own["move_to"] = flow.anchor(flow.move_to)
     sources = [name if _rooted(name) else flow.anchor(name) for name in own.pop("source", ())]
-    destination = own.pop("destination")
+    destination = own.pop("destination", "")  # a flow that could not be read has none
     return {
         **({"source": sources[0] if len(sources) == 1 else sources} if sources else {}),
-        "destination": destination if _rooted(destination) else flow.anchor(destination),
+        "destination": destination if _rooted(destination) or not destination else flow.anchor(destination),
         **{key: _option(flow, key, value) for key, value in flow.options.items()},
         **own,
     }

@@ -3,18 +3,20 @@
 import os
 import re
 import tomllib
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ladle.bounded import TooLarge, read_capped
 from ladle.errors import UsageError
 from ladle.flows.flow import Flow
-from ladle.flows.keys import BadKey, did_you_mean, flow_from
+from ladle.flows.keys import KEYS, BadKey, did_you_mean, flow_from
 from ladle.units import MB, format_size
 
 VERSION = 1
 FILE_NAME = "ladle.toml"
 MAX_BYTES = 1 * MB
+MAX_ALERT_LINES = 50
 _TOP_KEYS = ["version", "flows", "check"]  # the last is `ladle check`'s to judge
 FLOW_NAME = re.compile(r"\w[\w.-]{0,99}")
 
@@ -74,6 +76,18 @@ def read_flows(path: Path) -> dict[str, Flow]:
         except BadKey as error:
             raise fault(str(error), "flows", name, *filter(None, [error.key])) from None
     return flows
+
+
+def salvage_alert(name: str, path: Path) -> list[str] | None:
+    """The flow's `alert`, read by itself, so that a fault elsewhere in the file can be told there."""
+    with suppress(UsageError):
+        text = _read(path)
+        if first := _line_of(text, ("flows", name, "alert")):
+            lines = text.split("\n")[first - 1 :][:MAX_ALERT_LINES]
+            for count in range(1, len(lines) + 1):
+                with suppress(tomllib.TOMLDecodeError, KeyError):
+                    return list(KEYS["alert"](tomllib.loads("\n".join(lines[:count]) + "\n")["alert"]))
+    return None
 
 
 def _read(path: Path) -> str:

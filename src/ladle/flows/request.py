@@ -20,8 +20,10 @@ def requested_flow(words: Sequence[str], file: str | None, given: Mapping[str, A
 def named_flow(name: str, file: str | None, given: Mapping[str, Any]) -> Flow:
     """The options that are `given` go before the flow's own, and their paths start from the current folder."""
     from ladle.flows.file import find_flow
+    from ladle.flows.secrets import storable
 
     flow = find_flow(name, file)
+    storable(flow)  # refuses a destination that is none
     if not flow.source:
         raise UsageError(f"The flow {name} has no source, so it only takes uploads. Give it one in {flow.file}.")
     here = replace(flow, folder=str(Path.cwd()))

@@ -1,6 +1,7 @@
 """What of a flow may be stored, queued and shown."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from ladle.destinations.address import Address
@@ -38,10 +39,15 @@ def restored(flow: Flow, *keys: str) -> Flow:
             f"The history does not hold this load's full {' and '.join(missing)}, since it keeps no passwords"
             " and no objects of a program. Run the same command or program again, and the load goes on."
         )
-    from ladle.flows.file import find_flow
+    from ladle.flows.file import find_flow, salvage_alert
 
-    written = find_flow(flow.name, flow.file)
     still_withheld = [key for key in flow.withheld if key not in missing]
+    try:
+        written = find_flow(flow.name, flow.file)
+    except UsageError:
+        if missing != ["alert"] or (alert := salvage_alert(flow.name, Path(flow.file))) is None:
+            raise
+        written = replace(flow, alert=alert)
     return replace(flow, withheld=still_withheld, **{key: getattr(written, key) for key in missing})
 
 

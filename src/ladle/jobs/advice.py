@@ -12,7 +12,7 @@ from ladle.jobs.records import Run
 def can_resume(run: Run) -> bool:
     """Whether the history, with the flow's file, holds all that the load needs."""
     lacking = not run.flow.file and any(key in NEEDED_TO_LOAD for key in run.flow.withheld)
-    return not lacking and not run.flow.reads_a_pipe
+    return bool(run.flow.destination) and not lacking and not run.flow.reads_a_pipe
 
 
 def way_on(run: Run) -> str:

@@ -23,7 +23,8 @@ def attempt_ended(history: History, run: Run, summary: Summary | None) -> None:
     last = run.attempts[-1]
     if run.state is State.FAILED:
         step = f"Once that is mended, {way_on(run)}"
-        _about_run(history, run, f"failed:{last.number}", "failed", run.reason or "", step)
+        event = "failed" if run.flow.destination else "could not start"
+        _about_run(history, run, f"failed:{last.number}", event, run.reason or "", step)
     elif last.outcome in (AttemptOutcome.KILLED, AttemptOutcome.LOST):
         event = "was killed" if last.outcome is AttemptOutcome.KILLED else "was lost"
         # A worker tries again by itself, so only its first such death is news.

@@ -42,6 +42,8 @@ def resume(history: History, run_id: str) -> Run:
 def check_resumable(run: Run) -> None:
     if "resume" not in run.actions:
         raise Refused(f"Run {run.id} is {run.status}. Only a paused, interrupted or failed run can be resumed.")
+    if not run.flow.destination:
+        raise Refused(f"Run {run.id} could not start, so there is nothing to resume. Run the same load again.")
     if not can_resume(run):
         raise Refused(
             f"The history cannot repeat run {run.id}: it keeps no password, standard input or object of a program."

@@ -14,7 +14,7 @@ from ladle.errors import UsageError
 from ladle.flows.flow import Flow
 from ladle.flows.request import named_flow
 from ladle.flows.variables import escape
-from ladle.jobs import outbox
+from ladle.jobs import false_start, outbox
 from ladle.jobs.attempts import owes_sql
 from ladle.jobs.database import HistoryUnavailable, open_history
 from ladle.jobs.endings import Ending
@@ -67,7 +67,11 @@ def _flow(source: Any, dest: Any, given: dict[str, Any]) -> Flow:
     if dest is None:
         if not isinstance(source, str):
             raise UsageError("Give a source and a destination, or the name of a flow.")
-        return named_flow(source, None, given)
+        try:
+            return named_flow(source, None, given)
+        except UsageError as error:
+            false_start.record(source, None, Origin.LIBRARY, error)
+            raise
     listed = isinstance(source, Iterable) and not isinstance(source, str | bytes) and not hasattr(source, "read")
     sources = list(source) if listed else [source]
     if not sources or not all(isinstance(name, str | os.PathLike) for name in sources):

@@ -9,10 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ladle.errors import LadleError
+from ladle.errors import LadleError, UsageError
 from ladle.flows.durations import DAY
 from ladle.jobs import outbox, schedules, spool
 from ladle.jobs.database import History, HistoryUnavailable, open_history
+from ladle.jobs.foreground import tend_and_send
 from ladle.jobs.presence import Process
 from ladle.jobs.queue import Queue
 from ladle.jobs.roster import Roster
@@ -120,6 +121,10 @@ class Worker:
 def running_worker(flows_file: Path | None, stop: Stop | None = None) -> Iterator[Worker]:
     """A worker on threads of this process, for as long as the block lasts. Enter it outside any event loop."""
     with open_history() as history:
-        worker = Worker(history, flows_file, Stop() if stop is None else stop)
+        try:
+            worker = Worker(history, flows_file, Stop() if stop is None else stop)
+        except UsageError:  # a service that restarts in vain may be all that is left to tell of a missed schedule
+            tend_and_send(history)
+            raise
         with worker.working():
             yield worker

@@ -34,10 +34,9 @@ log = logging.getLogger("ladle.web")
 
 def serve(settings: Settings, stop: Stop) -> None:
     """Until `stop` is asked. The worker then hands its loads back while the last uploads arrive."""
-    catalogue = Catalogue(settings.flows_file)
     token = load_token() if settings.needs_token else None
     with _listen(settings) as listener, open_history() as history, running_worker(settings.flows_file, stop) as worker:
-        site = Site(settings, token, history, catalogue, Intake(history, settings.limits), worker)
+        site = Site(settings, token, history, Catalogue(settings.flows_file), Intake(history, settings.limits), worker)
         _announce(site, listener)
         _Server(site, stop).run([listener])
 
