@@ -6,6 +6,7 @@ import pytest
 
 from ladle.cli import main
 from ladle.errors import Stopped
+from tests.jobs.support import Inbox
 from tests.support.databases import Listener, numbered
 
 
@@ -73,10 +74,29 @@ def test_abandon_says_what_it_leaves(ladle, db):
     assert "no unfinished load" in ladle("abandon", db.url, "--table", "t")[1]
 
 
+def test_a_variable_stands_for_the_destination_as_in_a_load(ladle, db, monkeypatch):
+    monkeypatch.setenv("SHOP", db.url)
+    db.load("id,name\n1,a\n2,b\nragged\n")
+    assert "A load would append" in ladle("inspect", db.file("id,name\n3,c\n", "b.csv"), "${SHOP}", "--table", "t")[1]
+    assert "ragged" in ladle("rejects", "${SHOP}")[1]
+    assert "ragged" in ladle("rejects", "${SHOP}", "--export", "-")[1]
+    assert "no unfinished load" in ladle("abandon", "${SHOP}", "--table", "t")[1]
+
+
+def test_inspect_shows_no_variable_of_a_url(ladle, monkeypatch):
+    monkeypatch.setenv("TOKEN", "hunter2hunter2")
+    with Inbox() as server:
+        server.status = 404
+        status, _, err = ladle("inspect", server.url + "/${TOKEN}/a.csv")
+    assert (status, "/${TOKEN}/a.csv" in err, "404" in err, "hunter2" in err) == (1, True, True, False)
+
+
 @pytest.mark.parametrize(
     ("words", "status", "message"),
     [
         ("rejects missing.db", 1, "There is no database"),
+        ("rejects missing.db --limit 1001", 2, "from 1 to 1,000"),
+        ("inspect a.csv --rows 101", 2, "from 0 to 100"),
         ("inspect missing.csv", 1, "No such file"),
         ("inspect a.csv --memory lots", 2, "not a size"),
         ("inspect a.csv --type id=serial", 2, "'integer'"),

@@ -4,6 +4,7 @@ import argparse
 
 from ladle.cli import DONE
 from ladle.cli.text import printable
+from ladle.flows.variables import expand
 from ladle.units import counted
 
 
@@ -16,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ladle.engine.admin import abandon
 
-    claims = abandon(args.dest, args.table, args.ladle_schema)
+    claims = abandon(expand(args.dest), args.table, args.ladle_schema)
     for claim in claims:
         if claim.visible_rows:
             left = (

@@ -4,13 +4,15 @@ import argparse
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ladle.cli import DONE, FAILED
 from ladle.cli.arguments import add_load_options, given_options
 from ladle.cli.text import aligned, printable
 from ladle.engine.report import Watcher
-from ladle.options import Options
+from ladle.errors import LadleError, UsageError
+from ladle.flows.flow import Flow
 from ladle.units import counted, format_size
 
 if TYPE_CHECKING:
@@ -33,12 +35,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from ladle.engine.inspect import inspect
 
-    options, status = Options.parse(given_options(args)), DONE
-    for number, found in enumerate(
-        inspect(args.source, args.dest, options, Watcher(), max(0, min(args.rows, _MAX_ROWS)))
-    ):
-        print(json.dumps(asdict(found)) if args.json else "\n" * bool(number) + "\n".join(_lines(found)))
-        status = FAILED if found.refused else status
+    if not 0 <= args.rows <= _MAX_ROWS:
+        raise UsageError(f"--rows takes a number from 0 to {_MAX_ROWS}, not {args.rows}.")
+    flow = Flow(folder=str(Path.cwd()), source=[args.source], destination=args.dest, options=given_options(args))
+    [source], dest, status = flow.sources(), args.dest and flow.dest(), DONE
+    try:
+        for number, found in enumerate(inspect(source, dest, flow.load_options(), Watcher(), args.rows)):
+            text = json.dumps(asdict(found)) if args.json else "\n" * bool(number) + "\n".join(_lines(found))
+            print(flow.hide_secrets(text))
+            status = FAILED if found.refused else status
+    except LadleError as error:
+        raise type(error)(flow.hide_secrets(str(error))) from None
     return status
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from ladle.cli import DONE
 from ladle.cli.text import printable
-from ladle.errors import LadleError
+from ladle.errors import LadleError, UsageError
+from ladle.flows.variables import expand
 from ladle.units import counted
 
 
@@ -29,8 +30,9 @@ def run(args: argparse.Namespace) -> int:
 
     if args.export:
         return _export(args)
-    limit = max(1, min(args.limit, admin.MAX_PAGE))
-    found = admin.rejects(args.dest, args.table, None, args.after, limit, args.ladle_schema, args.load)
+    if not 1 <= args.limit <= admin.MAX_PAGE:
+        raise UsageError(f"A page holds from 1 to {admin.MAX_PAGE:,} rejects. For all of them, use --export FILE.")
+    found = admin.rejects(expand(args.dest), args.table, None, args.after, args.limit, args.ladle_schema, args.load)
     if args.json:
         print(json.dumps([reject._asdict() for reject in found], indent=2))
         return DONE
@@ -43,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
         print(
             "No rejects." if args.table else "No rejects. For a table in another schema, give --table.", file=sys.stderr
         )
-    elif len(found) == limit:
+    elif len(found) == args.limit:
         print(f"There may be more: add --after {found[-1].id}, or --export FILE for all.", file=sys.stderr)
     return DONE
 
@@ -53,14 +55,14 @@ def _export(args: argparse.Namespace) -> int:
 
     if args.export == "-":
         out = io.TextIOWrapper(sys.stdout.buffer, "utf-8", newline="")
-        export_rejects(args.dest, out, args.table, args.load, args.ladle_schema)
+        export_rejects(expand(args.dest), out, args.table, args.load, args.ladle_schema)
         out.detach().flush()
         return DONE
     path, count = Path(args.export), 0
     try:
         with path.open("x", encoding="utf-8", newline="") as out:  # an earlier export may hold someone's mending
             try:
-                count = export_rejects(args.dest, out, args.table, args.load, args.ladle_schema)
+                count = export_rejects(expand(args.dest), out, args.table, args.load, args.ladle_schema)
             finally:
                 if not count:
                     path.unlink()
