@@ -48,6 +48,7 @@ def test_standard_input_arrives_and_prints_stay_out_of_the_json():
     done = ladle("load", "-", *words[1:], "--json", input=Path("in.csv").read_text() + "1,2,3\n")
     assert done.returncode == 3
     assert [json.loads(done.stdout)[key] for key in ("state", "read", "rejected")] == ["succeeded", ROWS + 1, 1]
+    assert json.loads(done.stdout)["seconds"] == json.loads(ladle("runs", "--json").stdout)[0]["seconds"]
     assert "hello" in done.stderr and "there" in done.stderr and Path("log").read_text() == "kept"
 
 

@@ -37,7 +37,8 @@ def attend(load: Callable[[History, Display], Result], *, as_json: bool) -> int:
 def _report(result: Result, *, as_json: bool) -> None:
     run, ending = result.run, result.ending
     if as_json:
-        print(json.dumps({**run.to_json(), **(ending.summary.to_json() if ending.summary else {})}))
+        facts, summary = run.to_json(), ending.summary.to_json() if ending.summary else {}
+        print(json.dumps({**facts, **summary, "seconds": facts["seconds"]}))  # as `ladle runs` will give it
     elif ending.summary:
         show(*summary_lines(ending.summary, run))
     if ending.outcome is AttemptOutcome.SUCCEEDED:
