@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ladle.cli import DONE, FAILED
 from ladle.cli.arguments import add_load_options, given_options
+from ladle.cli.load import add_flows_option
 from ladle.cli.text import printable_lines
 from ladle.errors import LadleError, UsageError
 from ladle.flows.flow import Flow
@@ -24,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--unique", action="append", default=[], metavar="COL", help="a column of the file whose values must not repeat"
     )
     parser.add_argument("--scratch", type=Path, metavar="FOLDER", help="for the grown files (default: LADLE_HOME)")
-    parser.add_argument("--flows", metavar="FILE", help="where the flow is (default: ladle.toml)")
+    add_flows_option(parser)
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.set_defaults(command=None)
     add_load_options(parser)
