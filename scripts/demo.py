@@ -69,7 +69,7 @@ def main() -> int:
 
         count, distinct = query(database, "select count(*), count(distinct id) from orders")
         print(f"\nRows in the table: {count:,} of {rows:,}, with {count - distinct} twice.")
-        print(f"Peak memory: {format_size(peak)}.")
+        print(f"Peak memory over both runs: {format_size(peak)}.")
         return int(not count == distinct == rows)
 
 
