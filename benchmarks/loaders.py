@@ -14,7 +14,7 @@ CHUNK_ROWS = 100_000
 def with_duckdb(path, url):
     import duckdb
 
-    config = {"preserve_insertion_order": False, "autoinstall_known_extensions": False}
+    config = {"preserve_insertion_order": url.endswith(".duckdb"), "autoinstall_known_extensions": False}
     if url.endswith(".duckdb"):
         duckdb.connect(url, config=config).execute(f"create table t as from read_csv('{path}')").close()
         return

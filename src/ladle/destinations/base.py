@@ -48,6 +48,12 @@ class Target:
     key: Sequence[str] = ()
     """If there is one, a row replaces the row with the same values in these columns."""
 
+    def numbered(self, values: pa.RecordBatch, first: int) -> pa.RecordBatch:
+        """With their ordinals, if this is a table that takes them."""
+        if ORDINAL not in self.columns[-1:]:
+            return values
+        return values.append_column(ORDINAL.name, pa.arange(first, first + len(values)))
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -56,9 +62,8 @@ class Rows:
     values: pa.RecordBatch
     encoded: Any = None
     """What `Database.encode` made of all the values."""
-    load_id: str = ""
     first_ordinal: int = 0
-    """With `load_id`, it names the first row: the same in every attempt, however the file is cut into batches."""
+    """The same in every attempt, however the file is cut into batches."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,15 @@ class Written:
     count: int
     """Rows that are neither counted here nor refused were dropped by a trigger or a conflict rule."""
     refusals: Sequence[Refusal] = field(default_factory=list)
+
+
+class Stream(NamedTuple):
+    """A way to write many batches in one transaction, into a table that refuses no row."""
+
+    write: Callable[[Iterator[pa.RecordBatch]], None]
+    """Takes what `Database.encode` made of each."""
+    rows: int
+    """How many are worth a commit."""
 
 
 class Database(ABC):
@@ -222,6 +236,10 @@ class Database(ABC):
     def writers(self, target: Target) -> int:
         """How many connections can usefully write to it side by side, if they commit in order."""
         return 1
+
+    def stream(self, target: Target) -> Stream | None:
+        """For a database to which a statement or a commit of one batch is dear."""
+        return None
 
     def encode(self, target: Target, values: pa.RecordBatch) -> Any:
         """Work that needs no connection. Called on any thread, while earlier batches are written."""

@@ -19,6 +19,7 @@ _PASSING_COPIES = 7
 _COPIES_OF_A_LARGE_RECORD = 6
 _MIN_BATCH_BYTES, _MAX_BATCH_BYTES = 128 * KB, 24 * MB
 _MAX_PARSERS = 8
+_MAX_BACKLOG_BYTES = 64 * MB
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ class Budget:
         copies = (parsers + max(writers, 1)) * _COPIES + _PASSING_COPIES
         batch = max(_MIN_BATCH_BYTES, min(int(usable / copies), _MAX_BATCH_BYTES))
         return cls(min(batch, options.batch_size or batch), parsers, writers, free, options.memory)
+
+    @property
+    def backlog(self) -> int:
+        """How many batches, rid of their text, may wait for a database that stops now and then."""
+        return max(2, min(self.free_bytes // 3, _MAX_BACKLOG_BYTES) // self.batch_bytes)
 
     def admit(self, piece_bytes: int, source: str, line: int) -> None:
         if (needed := piece_bytes * _COPIES_OF_A_LARGE_RECORD) > self.free_bytes and piece_bytes > 2 * self.batch_bytes:

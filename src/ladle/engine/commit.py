@@ -6,32 +6,40 @@ Batches may be written side by side, but commit in order. If the answer to a com
 the cursor again, and that tells.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from ladle.destinations.base import Rows, Target
-from ladle.engine.batch import Batch
 from ladle.engine.claim import Claim
 from ladle.engine.ledger import Ledger
+from ladle.engine.position import Position
 from ladle.engine.report import Counts
 from ladle.errors import TooManyRejects
+from ladle.formats.base import Reject
 from ladle.sources import Source
 
 
-def commit(
-    ledger: Ledger, target: Target, source: Source, batch: Batch, rows: Rows, turn: Callable[[], Claim]
-) -> Claim:
-    """`turn` waits until the batch before is committed, and gives the claim as that left it."""
-    db, max_rejects = ledger.db, ledger.db.options.max_rejects
-    with db.transaction():
-        written = db.write(target, rows, max_rejects)
-        rejects = [*batch.rejects, *(batch.reject(refusal.row or 0, refusal.reason) for refusal in written.refusals)]
-        dropped = len(rows.values) - written.count - len(written.refusals)
-        counts = Counts(written.count, len(rejects), batch.skipped + dropped)
+class Advance(NamedTuple):
+    """What became of the records up to `end`."""
 
+    end: Position
+    counts: Counts
+    offered: int
+    rejects: Sequence[Reject]
+
+    def then(self, later: "Advance") -> "Advance":
+        counts, offered = self.counts + later.counts, self.offered + later.offered
+        return Advance(later.end, counts, offered, [*self.rejects, *later.rejects])
+
+
+def commit(ledger: Ledger, source: Source, write: Callable[[], Advance], turn: Callable[[], Claim]) -> Claim:
+    """`write` puts the rows in. `turn` waits until those before are committed, and gives the claim as they left it."""
+    max_rejects = ledger.db.options.max_rejects
+    with ledger.db.transaction():
+        end, counts, offered, rejects = write()
         claim = turn()
         claim = ledger.advance(
-            replace(claim, position=batch.end, counts=claim.counts + counts, offered=claim.offered + len(rows.values))
+            replace(claim, position=end, counts=claim.counts + counts, offered=claim.offered + offered)
         )
         # Only now is it sure that the rejects are the file's own, and not collisions with another loader's rows.
         if rejects and claim.counts.rejected > max_rejects:

@@ -25,7 +25,6 @@ from ladle.engine.direct import load_direct
 from ladle.engine.identity import Done
 from ladle.engine.input import Input
 from ladle.engine.job import Job
-from ladle.engine.pipeline import typed
 from ladle.engine.position import digest_of
 from ladle.engine.report import Counts, FileSummary, Phase
 from ladle.engine.survey import survey
@@ -104,7 +103,7 @@ class _Delivery:
         job, claim = self.job, self.claim
         budget = self.file.budget()
         budget = replace(budget, batch_bytes=min(budget.batch_bytes, _MAX_PIECE_BYTES))
-        with closing(typed(job, self.file, claim.id, claim.position, typist, budget)) as runs:
+        with closing(job.prepared(self.file, claim.id, claim.position, budget, typist.batch)) as runs:
             for batch in (batch for batches, _ in runs for batch in batches):
                 if self.outbox and self.outbox.rows.nbytes * _COPIES > budget.free_bytes:
                     raise Refused(

@@ -135,9 +135,9 @@ def _forecast(job: Job, file: Input, table: Table | None, planner: Planner, plan
 
 
 def _preview(job: Job, file: Input, typist: Typist) -> Iterator[list[str | None]]:
-    with closing(file.steps(Position(), _PREVIEW_PIECE_BYTES)) as steps:
-        for step in islice(steps, _MAX_PREVIEW_PIECES):
-            values = typist.batch(job.records(file, step, ""), step.end).values
+    budget = replace(file.budget(), batch_bytes=_PREVIEW_PIECE_BYTES, parsers=1)
+    with closing(job.prepared(file, "", Position(), budget, typist.batch)) as stretches:
+        for values in islice((batch.values for batches, _ in stretches for batch in batches), _MAX_PREVIEW_PIECES):
             for row in range(len(values)):
                 texts = (as_strings(column.slice(row, 1))[0].as_py() for column in values.columns)
                 yield [text and text[:_MAX_PREVIEW_LENGTH] for text in texts]

@@ -4,10 +4,12 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, starmap
+from typing import TypeVar
 
 import pyarrow as pa
 
+from ladle.bounded import map_threads
 from ladle.destinations.base import Database, Table, TableName
 from ladle.engine.budget import Budget
 from ladle.engine.input import Input, Step
@@ -23,6 +25,8 @@ from ladle.schema.names import fold
 from ladle.schema.origin import Origin
 from ladle.schema.plan import Planner
 from ladle.sources import Source
+
+T = TypeVar("T")
 
 
 @dataclass
@@ -62,25 +66,41 @@ class Job:
             self.rules, file.name, str(self.table), existing, remembered, reader.nameless, reader.comma_separated
         )
 
-    def stretches(
-        self, file: Input, start: Position, budget: Budget
-    ) -> Generator[tuple[Iterator[Step], bool], None, None]:
-        """The file's steps in runs, each with whether its steps are so large that they must go one at a time."""
+    def prepared(
+        self, file: Input, load_id: str, start: Position, budget: Budget, prepare: Callable[[Records, Position], T]
+    ) -> Generator[tuple[Iterator[T], bool], None, None]:
+        """What `prepare` makes of each piece, in runs: each with whether its pieces are so large that they go alone."""
 
         def goes_alone(step: Step) -> bool:
             self.tracker.check_stop()
             budget.admit(step.size, file.name, step.start.cursor.line)
             return budget.goes_alone(step.size)
 
+        def finish(records: Records, end: Position) -> T:
+            return prepare(self._with_origins(records, file, load_id), end)
+
         with closing(file.steps(start, budget.batch_bytes)) as steps:
             for alone, run in groupby(steps, goes_alone):
-                yield run, alone
+                with closing(self._each(run, finish, 1 if alone else budget.parsers)) as results:
+                    yield results, alone
 
-    def records(self, file: Input, step: Step, load_id: str) -> Records:
-        """A step's records as they are to be typed: transformed, and with the columns that tell their origin."""
-        records = step.parse()
-        if self.transform:
-            records = self.transform.apply(records)
+    def _each(
+        self, steps: Iterator[Step], finish: Callable[[Records, Position], T], limit: int
+    ) -> Generator[T, None, None]:
+        if not (transform := self.transform):
+            yield from map_threads(lambda step: finish(step.parse(), step.end), steps, limit=limit)
+        elif transform.by_batch:  # typing may call it again, to find a reject's line
+            yield from map_threads(
+                lambda step: finish(transform.apply(step.parse()), step.end), steps, limit=limit, workers=1
+            )
+        else:  # Python per row is the slowest part, so its thread does nothing else
+            parsed = map(lambda step: (step.parse(), step.end), steps)  # noqa: C417 (a loop would hold on to the step)
+            changed = map_threads(lambda piece: (transform.apply(piece[0]), piece[1]), parsed, limit=limit, workers=1)
+            with closing(changed):
+                yield from starmap(finish, changed)
+
+    def _with_origins(self, records: Records, file: Input, load_id: str) -> Records:
+        """With the columns that tell each row's file, line and load, as far as they are asked for."""
         options, rows = self.options, records.rows
         origins: list[tuple[str | None, Callable[[], pa.Array]]] = [
             (options.file_column, lambda: pa.repeat(file.name, len(records.rows))),

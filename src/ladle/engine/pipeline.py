@@ -1,26 +1,23 @@
 """Writes one file: while a batch is committed, the next ones are cut, parsed and typed."""
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import cycle
 
-import pyarrow as pa
-
 from ladle.bounded import map_threads
-from ladle.destinations.base import ORDINAL, Rows, Target
+from ladle.destinations.base import Database, Rows, Target
 from ladle.engine.batch import Batch, Typist
-from ladle.engine.budget import Budget
 from ladle.engine.claim import Claim
-from ladle.engine.commit import commit
-from ladle.engine.input import Input, Step
+from ladle.engine.commit import Advance, commit
+from ladle.engine.input import Input
 from ladle.engine.job import Job
 from ladle.engine.ledger import Ledger
-from ladle.engine.position import Position
-from ladle.engine.report import Phase
+from ladle.engine.report import Counts, Phase
+from ladle.engine.streaming import write_streamed
 from ladle.errors import ConnectionLost
 from ladle.units import MB
 
@@ -43,34 +40,22 @@ class _Task:
 def write(job: Job, file: Input, claim: Claim, typist: Typist, target: Target, ordinal_base: int = 0) -> Claim:
     """Commit the rest of the file, from the claim's position on."""
     job.tracker.reached(Phase.WRITING, file, claim, claim.position)
+    if stream := job.db.stream(target):
+        return write_streamed(job, file, claim, typist, target, stream, ordinal_base)
     is_small = (file.source.size or 0) < _SMALL_FILE_BYTES and not job.options.batch_size
     budget = file.budget(1 if is_small else job.db.writers(target))
     with ExitStack() as stack:
         others = (stack.enter_context(job.db.another()) for _ in range(budget.writers - 1))
         ledgers = [job.ledger, *(Ledger(db, job.table) for db in others)]
         run = partial(_run, job, file, target)
-        for batches, alone in stack.enter_context(closing(typed(job, file, claim.id, claim.position, typist, budget))):
+        stretches = job.prepared(file, claim.id, claim.position, budget, typist.batch)
+        for batches, alone in stack.enter_context(closing(stretches)):
             tasks = _tasks(batches, claim, ledgers, ordinal_base + claim.offered)
             # One more than there are writers, so that it is encoded by the time one of them is free.
             with closing(map_threads(run, tasks, limit=1 if alone else budget.writers + 1)) as commits:
                 for claim in commits:
                     job.tracker.reached(Phase.WRITING, file, claim, claim.position)
     return claim
-
-
-def typed(
-    job: Job, file: Input, load_id: str, start: Position, typist: Typist, budget: Budget
-) -> Generator[tuple[Iterator[Batch], bool], None, None]:
-    """As `Job.stretches`, with each step made into a batch."""
-
-    def prepare(step: Step) -> Batch:
-        return typist.batch(job.records(file, step, load_id), step.end)
-
-    with closing(job.stretches(file, start, budget)) as stretches:
-        for steps, alone in stretches:
-            limit = 1 if alone else budget.parsers
-            with closing(map_threads(prepare, steps, limit=limit, workers=1 if job.transform else limit)) as batches:
-                yield batches, alone
 
 
 def _tasks(batches: Iterator[Batch], claim: Claim, ledgers: list[Ledger], ordinal: int) -> Iterator[_Task]:
@@ -89,16 +74,23 @@ def _tasks(batches: Iterator[Batch], claim: Claim, ledgers: list[Ledger], ordina
 
 def _run(job: Job, file: Input, target: Target, task: _Task) -> Claim:
     try:
-        values, first = task.batch.values, task.first_ordinal
-        if ORDINAL in target.columns[-1:]:
-            values = values.append_column(ORDINAL.name, pa.arange(first, first + len(values)))
+        values = target.numbered(task.batch.values, task.first_ordinal)
         encoded = job.db.encode(target, values) if values else None
-        rows = Rows(values, encoded, task.connection_free.result().id, first)
+        rows = Rows(values, encoded, task.first_ordinal)
+        task.connection_free.result()
         job.tracker.check_stop()
-        task.done.set_result(commit(task.ledger, target, file.source, task.batch, rows, partial(_await, task.turn)))
+        insert = partial(_insert, task.ledger.db, target, task.batch, rows)
+        task.done.set_result(commit(task.ledger, file.source, insert, partial(_await, task.turn)))
     except BaseException as error:
         task.done.set_exception(error)
     return task.done.result()
+
+
+def _insert(db: Database, target: Target, batch: Batch, rows: Rows) -> Advance:
+    written = db.write(target, rows, db.options.max_rejects)
+    rejects = [*batch.rejects, *(batch.reject(refusal.row or 0, refusal.reason) for refusal in written.refusals)]
+    dropped = len(rows.values) - written.count - len(written.refusals)
+    return Advance(batch.end, Counts(written.count, len(rejects), batch.skipped + dropped), len(rows.values), rejects)
 
 
 def _await(turn: Future[Claim]) -> Claim:

@@ -13,7 +13,6 @@ from ladle.engine.batch import Batch, Typist
 from ladle.engine.claim import Claim
 from ladle.engine.commit import as_row_data, too_many_rejects
 from ladle.engine.job import Job
-from ladle.engine.pipeline import typed
 from ladle.engine.report import Counts, FileSummary
 from ladle.errors import Refused
 from ladle.sources import Source
@@ -152,7 +151,10 @@ def _sift(job: Job, source: Source, claim: Claim, typist: Typist, target: Target
 
 def _reread(job: Job, source: Source, claim: Claim, typist: Typist) -> Generator[tuple[int, Batch], None, None]:
     """The batches with the ordinal of their first row. A stage holds no record's text, so a reject's is read again."""
-    with job.open(source) as file, closing(typed(job, file, claim.id, claim.start, typist, file.budget())) as runs:
+    with (
+        job.open(source) as file,
+        closing(job.prepared(file, claim.id, claim.start, file.budget(), typist.batch)) as runs,
+    ):
         first = 0
         for batches, _ in runs:
             for batch in batches:

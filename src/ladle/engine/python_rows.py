@@ -51,6 +51,8 @@ def _row_maker(width: int) -> Callable[..., Callable[..., Row]]:
 
 
 def as_row(result: object) -> Row:
+    if type(result) is dict:
+        return result
     if not isinstance(result, Mapping):
         raise UsageError(f"A transform must return a dict or None, not {type(result).__name__}. Mend it.")
     return dict(result)

@@ -11,9 +11,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ladle.bounded import map_threads
 from ladle.engine.claim import Claim, Survey
-from ladle.engine.input import Input, Step
+from ladle.engine.input import Input
 from ladle.engine.job import Job
 from ladle.engine.position import Position
 from ladle.engine.report import Phase
@@ -76,23 +75,22 @@ def findings(
 ) -> Generator[Survey, None, None]:
     """The survey as it stands after each further piece."""
 
-    def examine(step: Step) -> Finding:
-        return _examine(job.records(file, step, load_id), step.end, state.evidence, planner)
+    def examine(records: Records, end: Position) -> Finding:
+        return _examine(records, end, state.evidence, planner)
 
     budget = file.budget(writers=0)
-    with closing(job.stretches(file, state.position, budget)) as stretches:
-        for steps, alone in stretches:
-            limit = 1 if alone or one_by_one else budget.parsers
-            with closing(map_threads(examine, steps, limit=limit, workers=1 if job.transform else limit)) as found:
-                for end, evidence, has_rows, rows, bad_records, first in found:
-                    state = Survey(
-                        end,
-                        merge(state.evidence, evidence, has_rows),
-                        state.rows + rows,
-                        state.bad_records + bad_records,
-                        state.first_reject or (f"line {first.line}: {first.reason}" if first else ""),
-                    )
-                    yield state
+    budget = replace(budget, parsers=1) if one_by_one else budget
+    with closing(job.prepared(file, load_id, state.position, budget, examine)) as stretches:
+        for found, _ in stretches:
+            for end, evidence, has_rows, rows, bad_records, first in found:
+                state = Survey(
+                    end,
+                    merge(state.evidence, evidence, has_rows),
+                    state.rows + rows,
+                    state.bad_records + bad_records,
+                    state.first_reject or (f"line {first.line}: {first.reason}" if first else ""),
+                )
+                yield state
 
 
 def _examine(records: Records, end: Position, known: Evidence, planner: Planner) -> Finding:

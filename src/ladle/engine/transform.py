@@ -4,7 +4,7 @@ import inspect
 import sys
 import traceback
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,11 +12,12 @@ from types import ModuleType
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ladle.bounded import TooLarge, read_file
 from ladle.destinations.bisect import Refusal, Sifter
 from ladle.engine.position import digest_of
-from ladle.engine.python_rows import Collector, Slice, as_row, spelled
+from ladle.engine.python_rows import Collector, Row, Slice, as_row, spelled
 from ladle.errors import UsageError
 from ladle.formats.base import Places, Records, Reject
 from ladle.options import Options
@@ -56,28 +57,36 @@ class Transform:
         return Records(rows, places, [*records.rejects, *rejects], skipped)
 
     def _on_rows(self, records: Records) -> tuple[pa.RecordBatch, Places, list[tuple[int, str]]]:
-        kept: list[int] = []
+        dropped: list[int] = []
         faults: list[tuple[int, str]] = []
         columns = Collector(records.rows.schema)
         size = max(1, _CELLS_AT_A_TIME // max(1, records.rows.num_columns))
         for start in range(0, len(records.rows), size):
-            given, results = Slice(records.rows.slice(start, size)), []
-            for number, row in enumerate(given.rows(), start):
-                try:
-                    result = self.function(row)
-                except MemoryError:
-                    raise
-                except Exception as error:
-                    faults.append((number, _reason(error)))
-                    continue
-                if result is not None:
-                    results.append(result if type(result) is dict else as_row(result))
-                    kept.append(number)
+            given = Slice(records.rows.slice(start, size))
+            results = self._call_each(given.rows(), start, faults)
+            if set(map(type, results)) != {dict}:
+                dropped += (number for number, result in enumerate(results, start) if result is None)
+                results = [as_row(result) for result in results if result is not None]
             columns.add(results, given)
             if len(faults) > self.max_rejects:
+                dropped += range(start + size, len(records.rows))
                 break
-        numbers = pa.array(kept, pa.int64())
+        numbers = pa.arange(0, len(records.rows))
+        numbers = numbers.filter(pc.invert(pc.is_in(numbers, pa.array(dropped, pa.int64())))) if dropped else numbers
         return columns.batch(), _Kept(records.places, lambda: numbers, lambda row: numbers[row].as_py()), faults
+
+    def _call_each(self, rows: Iterator[Row], start: int, faults: list[tuple[int, str]]) -> list[Any]:
+        """A result for each row: None for one that raised, which is added to the faults."""
+        results = []
+        for row in rows:
+            try:
+                results.append(self.function(row))
+            except MemoryError:
+                raise
+            except Exception as error:
+                faults.append((start + len(results), _reason(error)))
+                results.append(None)
+        return results
 
     def _on_batch(self, records: Records) -> tuple[pa.RecordBatch, Places, list[tuple[int, str]]]:
         parts: list[tuple[range, pa.Table]] = []

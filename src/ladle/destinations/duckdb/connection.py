@@ -26,6 +26,7 @@ _CONFIG = {
     # A checkpoint writes the table's last row group again, and a vacuum all those that are not full.
     "checkpoint_threshold": "256MB",
     "max_vacuum_tasks": 0,
+    "write_buffer_row_group_count": 1,  # short pauses, which the batches that wait can bridge
     "allocator_flush_threshold": "1MB",
     "allocator_bulk_deallocation_flush_threshold": "1MB",
 }
@@ -37,7 +38,7 @@ _HOLDER = re.compile(r"(?:held|open) in\s+(.*?\(PID \d+\))")
 class Statement(NamedTuple):
     sql: str
     parameters: Sequence[Any] = ()
-    rows: pa.RecordBatch | None = None
+    rows: pa.RecordBatch | pa.RecordBatchReader | None = None
 
 
 def memory_share(options: Options) -> int:
@@ -60,9 +61,11 @@ class Connection:
         """A statement that fails takes its transaction with it."""
         sql, parameters, rows = statement
         try:
+            if isinstance(rows, pa.RecordBatch):
+                # A stream lets go of the rows. DuckDB keeps what it is given until the transaction ends.
+                rows = pa.RecordBatchReader.from_batches(rows.schema, iter([rows]))
             if rows is not None:
-                # As a stream, which lets go of the rows. DuckDB keeps what it is given until the transaction ends.
-                self._session.register(BATCH.name, pa.RecordBatchReader.from_batches(rows.schema, iter([rows])))
+                self._session.register(BATCH.name, rows)
             return self._session.execute(sql, parameters or None).fetchall()
         except duckdb.Error as error:
             raise self._explained(error, judges_rows) from None

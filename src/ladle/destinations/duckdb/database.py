@@ -3,6 +3,9 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +16,7 @@ from ladle.destinations.base import (
     STAGE_PREFIX,
     Database,
     Rows,
+    Stream,
     Table,
     TableName,
     Target,
@@ -27,7 +31,7 @@ from ladle.destinations.duckdb.connection import BATCH, Connection, Statement, m
 from ladle.destinations.duckdb.judge import Judge
 from ladle.destinations.duckdb.transactions import Transactions
 from ladle.destinations.file_lock import lock_beside
-from ladle.errors import ConnectionLost, DestinationError, LadleError
+from ladle.errors import ConnectionLost, DestinationError
 from ladle.options import Options
 from ladle.schema.cells import lengths, try_cast
 from ladle.schema.columns import Column, Kind, Traits
@@ -35,6 +39,8 @@ from ladle.schema.names import MAX_COLUMNS
 from ladle.units import MB
 
 _LIBRARY_BYTES = 120 * MB
+_ROWS_PER_COMMIT = 8 * 122_880
+"""Eight row groups."""
 _JUDGED_BY_CAST = (Kind.JSON, Kind.OTHER)
 
 
@@ -61,8 +67,7 @@ class DuckDB(Database):
         """The faults of the rows with those ordinals, for as long as the transaction lasts."""
 
     def close(self) -> None:
-        with self._open, suppress(LadleError):  # the next attempt stages those rows again
-            self._transactions.commit_held()
+        self._open.close()
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> int:
         if sql.startswith(("create", "alter")):
@@ -115,6 +120,19 @@ class DuckDB(Database):
 
     # Rows
 
+    def stream(self, target: Target) -> Stream | None:
+        """Rows that fill a row group go straight into the file, while fewer go through the log and are written twice.
+
+        `--batch-size` asks for a commit that often.
+        """
+        takes_all = not target.key and not any(
+            column.kind in _JUDGED_BY_CAST or column.declared.startswith("U") or column.declared.endswith("_NS")
+            for column in target.columns
+        )
+        if not takes_all or not target.table.name.startswith(STAGE_PREFIX) or self.options.batch_size:
+            return None
+        return Stream(partial(self._insert_all, target), _ROWS_PER_COMMIT)
+
     def encode(self, target: Target, values: pa.RecordBatch) -> pa.RecordBatch:
         return pa.record_batch(list(map(_native, target.columns, values.columns)), names=values.schema.names)
 
@@ -122,10 +140,6 @@ class DuckDB(Database):
         if not rows.values:
             return Written(0)
         values = rows.encoded or self.encode(target, rows.values)
-        if self._can_share_a_commit(target):
-            self._transactions.hold(len(values))
-            with self.savepoint():
-                return Written(self._insert(target, BATCH, None, values))
         if ORDINAL not in target.columns:
             values = values.append_column(ORDINAL.name, pa.arange(rows.first_ordinal, rows.first_ordinal + len(values)))
         with suppress(Refusal), self.savepoint():
@@ -177,13 +191,10 @@ class DuckDB(Database):
             return count
         return len(values) if values else int(self.query(f"select count(*) {rows}")[0][0])
 
-    def _can_share_a_commit(self, target: Target) -> bool:
-        """`--batch-size` asks for a commit that often."""
-        takes_all = not target.key and not any(
-            column.kind in _JUDGED_BY_CAST or column.declared.startswith("U") or column.declared.endswith("_NS")
-            for column in target.columns
-        )
-        return takes_all and target.table.name.startswith(STAGE_PREFIX) and not self.options.batch_size
+    def _insert_all(self, target: Target, batches: Iterator[pa.RecordBatch]) -> None:
+        sql = f"insert into {self.quote(target.table)} ({self.quote_all(target.columns)}) from {self.quote(BATCH)}"
+        for schema, alike in groupby(batches, attrgetter("schema")):  # `encode` leaves odd decimals as text
+            self._transactions.pour(sql, pa.RecordBatchReader.from_batches(schema, alike))
 
     def _relation(self, table: TableName) -> catalog.Relation:
         if not self._written_to or self._written_to.table.name != table:

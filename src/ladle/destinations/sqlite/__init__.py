@@ -59,8 +59,15 @@ class SQLite(Database):
         self._verb = "insert"
         for setting in _SETTINGS:
             self.execute(f"pragma {setting}")
+        # Making and deleting the journal is a fifth of a commit. Unlike WAL, this mode ends with the connection.
+        self._keeps_journal = self.query("pragma journal_mode") == [("delete",)]
+        if self._keeps_journal:
+            self.execute("pragma journal_mode = persist")
 
     def close(self) -> None:
+        if self._keeps_journal:
+            with suppress(DestinationError):
+                self.execute("pragma journal_mode = delete")
         self._connection.close()
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> int:
