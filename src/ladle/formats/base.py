@@ -4,7 +4,7 @@ A reader cuts its file into pieces, in order and cheaply. Each piece is then par
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any, BinaryIO, ClassVar, NamedTuple, Protocol
@@ -117,6 +117,10 @@ class Reader(ABC):
         A streamed reader gets its text from `start.offset` on, and its pieces cover that to the last byte.
         The rows, rejects and skips are the same for any `batch_bytes`.
         """
+
+    def inside_records(self, stream: BinaryIO, offsets: Collection[int]) -> Iterator[Sequence[int]]:
+        """Which offsets into the text lie within a record, if one can span lines. It yields often, for progress."""
+        return iter(())
 
     @abstractmethod
     def describe(self) -> Mapping[str, str]:

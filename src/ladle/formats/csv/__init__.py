@@ -1,18 +1,19 @@
 """CSV, TSV and their kin."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from typing import BinaryIO
 
 from ladle.formats.base import Content, Cursor, Piece, Reader, Records
 from ladle.formats.csv import guard
+from ladle.formats.csv.borders import inside_records
 from ladle.formats.csv.grammar import Grammar, count_lines
 from ladle.formats.csv.layout import find_layout
 from ladle.formats.csv.parser import Parser
 from ladle.formats.csv.splitter import Run, Splitter
 from ladle.options import Options
-from ladle.units import counted
+from ladle.units import KB, counted
 
 _BYTES_PER_FIELD, _BYTES_PER_ROW = 8, 16
 """What a parsed row takes besides its text, so that a piece of tiny fields is no heavier than another."""
@@ -52,6 +53,12 @@ class CsvReader(Reader):
             del parse, run
         if top:
             yield Piece(Cursor(offset, line), partial(self._parse, Run(b"", 0), line), top)
+
+    def inside_records(self, stream: BinaryIO, offsets: Collection[int]) -> Iterator[Sequence[int]]:
+        top = stream.read(self.layout.top_bytes)
+        splitter = Splitter(self.grammar, self.content.name, self.options.max_record)
+        runs = splitter.runs(stream, 1 + count_lines(top), max_bytes=64 * KB, max_lines=64 * KB)
+        return inside_records(self.grammar, runs, len(top), offsets)
 
     def describe(self) -> Mapping[str, str]:
         dialect, header = self.layout.dialect, self.layout.header
