@@ -84,6 +84,55 @@ def test_a_last_record_with_no_line_break_may_be_followed_but_not_lengthened(db)
     assert db.ids() == [1, 2]
 
 
+@pytest.mark.parametrize("rows", [1, 99, 150])
+@pytest.mark.parametrize(
+    ("cut", "rest", "options"),
+    [
+        ('900,"a\n', '901,b"\n', {}),
+        ('900,"a', '\n901,b"\n', {}),
+        ('900,"a\r', '\n901,b"\r\n', {}),
+        ('900,"a\n\n', '901,b"\n', {}),
+        ('900,"a\n901,b\n', '902,c"\n', {}),
+        ("900,a\\\n", "901,b\n", {"escape": "\\"}),
+        ("900,a", "b\n", {}),
+    ],
+)
+def test_the_rest_of_a_cut_record_is_no_row(sqlite, rows, cut, rest, options):
+    sqlite.load(numbered(rows) + cut, **options)
+    before = sqlite.ids()
+    with pytest.raises(Refused, match="middle of a record"):
+        sqlite.load(numbered(rows) + cut + rest + "903,d\n", **options)
+    assert sqlite.ids() == before
+
+
+def test_a_quote_that_stays_open_does_not_keep_a_file_from_growing(sqlite):
+    text = numbered(2) + '9,"oops\n'
+    for more in ("", "2,b", "\r", '\n3,"c\nd"\n', "4,e\n"):
+        sqlite.load(text := text + more)
+    assert (sqlite.ids(), len(sqlite.rejects())) == ([0, 1, 2, 3, 4], 1)
+
+
+def test_a_quote_that_closes_two_loads_later_is_noticed(sqlite):
+    sqlite.load(text := numbered(2) + '2,"a\n')
+    sqlite.load(text := text + "3,b\n")
+    with pytest.raises(Refused, match="middle of a record"):
+        sqlite.load(text + '4,c"\n')
+
+
+def test_a_staged_load_starts_over_once_a_quote_in_its_written_part_closes(sqlite):
+    text = numbered(2) + '2,"a\n' + numbered(3, 900).partition("\n")[2]
+    unfinished(sqlite, text, exists=False)
+    sqlite.load(text + '900,z"\n')
+    assert (sqlite.ids(), sqlite.rejects()) == ([0, 1, 2], [])
+
+
+@pytest.mark.parametrize(("cut", "rest"), [("2,a\n", ""), ("2,", "a\n"), ('2,"a\n', '9,b"\n')])
+def test_a_record_that_was_taken_for_the_footer_is_loaded_with_the_rest(sqlite, cut, rest):
+    sqlite.load(numbered(2) + cut, skip_footer=1)
+    sqlite.load(numbered(2) + cut + rest + "3,a\nthat is all\n", skip_footer=1)
+    assert sqlite.ids() == [0, 1, 2, 3]
+
+
 @pytest.mark.parametrize(
     "later",
     [numbered(300).replace("\n250,a", "\n250,b"), numbered(250), numbered(300).replace("\n", "\r\n")],
@@ -105,6 +154,16 @@ def test_an_emptied_table_needs_a_decision_and_a_dropped_one_does_not(db):
     db.sql("drop table t")
     assert db.load(numbered(2)).written == 2
     assert db.rejects() == []
+
+
+def test_a_table_made_anew_counts_as_drained_until_it_is_replaced(db):
+    db.load(numbered(2))
+    db.sql("drop table t", "create table t (id bigint, name text)")
+    db.load(numbered(5, 7), "b.csv")
+    assert outcome(db.load(numbered(2))) == "already loaded"
+    db.load(numbered(5, 7), "b.csv", mode="replace")
+    db.load(numbered(2))
+    assert db.ids() == [0, 1, 5, 6]
 
 
 def test_a_load_that_rejected_everything_runs_again_with_other_options(db):

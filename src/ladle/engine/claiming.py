@@ -29,7 +29,7 @@ def verdict(
     job: Job, file: Input, route: Route, group: str = "", is_taken: Callable[[str], bool] = lambda _: False
 ) -> Resume | Start | Done:
     """`is_taken` tells the claims of files that come earlier in the same staged load. Those count as loaded."""
-    head, _ = file.head
+    head = file.head.digest
     related = [
         replace(claim, status=Status.FINISHED, position=claim.survey.position, run="") if is_taken(claim.id) else claim
         for claim in job.ledger.related(head, file.name, file.source.size)
@@ -54,7 +54,7 @@ def verdict(
 def claim_for(
     job: Job, file: Input, route: Route, group: str = "", is_taken: Callable[[str], bool] = lambda _: False
 ) -> Claim | Done:
-    head, long = file.head
+    head = file.head.digest
     serial = job.ledger.next_serial(head)  # before the claims are read: one that is made in between then collides
     found = verdict(job, file, route, group, is_taken)
     if isinstance(found, Done):
@@ -83,7 +83,7 @@ def claim_for(
         route=route,
         settings=job.settings,
         part=file.part,
-        long=long,
+        long=file.head.long,
         start=start,
         position=start,
         survey=Survey(start),

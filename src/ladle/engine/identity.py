@@ -149,9 +149,9 @@ def _first_part(
     base, match = max(grown, key=lambda pair: pair[0].position.offset, default=(None, None))
     if base and match is Match.LAST_RECORD_GREW:
         raise Refused(
-            f"{file.source} has grown, but its last record had no line break when it was loaded, and is longer now: "
-            f"{file.table} holds a cut-off row from line {base.position.cursor.line}. Use --mode replace or --mode "
-            "upsert, or empty the table and add --again."
+            f"{file.source} has grown, but it ended in the middle of a record when it was loaded, on line "
+            f"{base.position.cursor.line:,}: {file.table} may hold a part of that record as a row. Use --mode replace "
+            "or --mode upsert, or empty the table and add --again."
         )
     for claim, _ in versions:
         superseded = base and (

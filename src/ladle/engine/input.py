@@ -33,6 +33,16 @@ class Step(NamedTuple):
     parse: Callable[[], Records]
 
 
+class Head(NamedTuple):
+    """A file's first records."""
+
+    digest: str
+    long: bool
+    """There are enough of them to tell two exports apart."""
+    read_to: int
+    """They end at this offset or before it."""
+
+
 class Input:
     def __init__(
         self, source: Source, options: Options, resident_bytes: int, reading: Callable[["Input"], None]
@@ -62,21 +72,19 @@ class Input:
         return self.content.position
 
     @cached_property
-    def head(self) -> tuple[str, bool]:
-        """A digest of the first records, and whether there are enough of them to tell two exports apart."""
-        digests: list[str] = []
+    def head(self) -> Head:
+        digests, read_to = list[str](), 0
         with closing(self.steps(Position(), _HEAD_PIECE_BYTES)) as steps:
             for step in islice(steps, _MAX_HEAD_PIECES):
                 self.budget().admit(step.size, self.name, step.start.cursor.line)
-                records = step.parse()
+                records, read_to = step.parse(), step.end.offset
                 wanted = min(len(records.rows), HEAD_RECORDS - len(digests))
                 digests += [xxh3_128_hexdigest(records.places.raw(row).encode()) for row in range(wanted)]
                 del records, step
                 if len(digests) == HEAD_RECORDS:
                     break
-        return digest_of(digests, self.reader.header if len(digests) < HEAD_RECORDS else ""), len(
-            digests
-        ) == HEAD_RECORDS
+        long = len(digests) == HEAD_RECORDS
+        return Head(digest_of(digests, "" if long else self.reader.header), long, read_to)
 
     @cached_property
     def beginning(self) -> Position:
@@ -104,32 +112,54 @@ class Input:
                 del piece
 
     def compare(self, claims: Sequence[Claim]) -> list[tuple[Claim, Match]]:
-        """Each claim with how this file matches what it wrote. It takes at most one pass, with no parsing."""
-        head, _ = self.head
-        matches: dict[str, Match] = {}
-        shorter: dict[str, Claim] = {}
-        to_read = []
-        for claim in claims:
-            if (claim.source, claim.stamp, claim.head, claim.part) == (self.name, self.source.stamp, head, self.part):
-                matches[claim.id] = Match.SAME
-            elif claim.head == head or not claim.long or claim.size == self.source.size:
-                to_read.append(claim)
-        if to_read and not self.reader.streamed:
-            matches |= {claim.id: Match.SAME for claim in to_read if claim.position.digest == self.beginning.digest}
+        """Each claim with how this file matches what it wrote. Nothing is parsed for it."""
+        now = (self.name, self.source.stamp, self.head.digest, self.part)
+        found = {
+            claim.id: (claim, Match.SAME)
+            for claim in claims
+            if (claim.source, claim.stamp, claim.head, claim.part) == now
+        }
+        to_read = [claim for claim in claims if claim.id not in found and self._may_match(claim)]
+        if not self.reader.streamed:
+            same = (claim for claim in to_read if claim.position.digest == self.beginning.digest)
+            found |= {claim.id: (claim, Match.SAME) for claim in same}
         elif to_read:
-            ends = {end for claim in to_read for end in (claim.position, claim.position.body) if end and end.offset}
+            found |= {claim.id: (claim, match) for claim, match in self._compare_text(to_read)}
+        return [found.get(claim.id, (claim, Match.DIFFERENT)) for claim in claims]
+
+    def _may_match(self, claim: Claim) -> bool:
+        # A file that was cut within its head has another one once it is whole.
+        may_have_another_head = not claim.long or claim.position.offset < self.head.read_to
+        return claim.head == self.head.digest or may_have_another_head or claim.size == self.source.size
+
+    def _compare_text(self, claims: Sequence[Claim]) -> Iterator[tuple[Claim, Match]]:
+        ends = {end for claim in claims for end in (claim.position, claim.position.body) if end and end.offset}
+        with self.content.text() as stream:
+            found = dict(self._matches_in(stream, ends))
+        # A record that was cut at one of its own line breaks was rejected, unless that break was escaped.
+        suspects = (
+            claim for claim in claims if self._options.escape or claim.counts.rejected or claim.survey.bad_records
+        )
+        if any(claim.position in found or claim.position.body in found for claim in suspects):
+            inside = self._inside_records({end.offset for end, match in found.items() if match is Match.LONGER})
+            found |= {end: Match.LAST_RECORD_GREW for end in found if end.offset in inside}
+        for claim in claims:
+            match, body = found.get(claim.position), claim.position.body
+            # What was passed over as a footer is read again, since it may have been the last record of a cut file.
+            if match is not Match.SAME and claim.status is Status.FINISHED and body and body in found:
+                is_cut = found[body] is Match.LAST_RECORD_GREW
+                yield replace(claim, position=body), Match.LAST_RECORD_GREW if is_cut else Match.LONGER
+            elif match:
+                yield claim, match
+
+    def _inside_records(self, offsets: set[int]) -> set[int]:
+        inside = set[int]()
+        if offsets:
             with self.content.text() as stream:
-                found = dict(self._matches_in(stream, ends))
-            matches |= {claim.id: found[claim.position] for claim in to_read if claim.position in found}
-            for claim in to_read:
-                if (
-                    claim.id not in matches
-                    and claim.status is Status.FINISHED
-                    and (body := claim.position.body)
-                    and body in found
-                ):
-                    matches[claim.id], shorter[claim.id] = Match.LONGER, replace(claim, position=body)
-        return [(shorter.get(claim.id, claim), matches.get(claim.id, Match.DIFFERENT)) for claim in claims]
+                for some in self.reader.inside_records(stream, offsets):
+                    inside.update(some)
+                    self._reading(self)
+        return inside
 
     def _matches_in(self, stream: BinaryIO, positions: set[Position]) -> Iterator[tuple[Position, Match]]:
         fingerprint, last, following = Fingerprint(), b"", b""
