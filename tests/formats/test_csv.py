@@ -180,7 +180,14 @@ def test_tiny_records_after_long_ones_do_not_make_a_heavy_piece():
         ("code,name\n\nA12,Ada\n13,Bob\n14,Cy\n", ["code", "name"], 3),
         ("name,age\r\r\nAda,unknown\r\r\nBob,2\r\r\nCy,3\r\r\n", ["name", "age"], 3),
         (",name,score\na,Ada,absent\nb,Bob,2\nc,Cy,3\n", ["column_1", "name", "score"], 3),
-        ("name,,score\nAda,x,absent\nBob,y,2\nCy,z,3\n", ["name", "column_2", "score"], 3),
+        ("name,,score\nAda,x,-\nBob,y,2\nCy,z,absent\nDi,w,3\n", ["name", "column_2", "score"], 4),
+        ("day\n2024-03-11\nNA\n", ["day"], 2),
+        ("net price\n0.22\n0.81\n\n-\n0.5\n", ["net price"], 4),
+        ("name,,city\nAda,x,Oslo\nBob,y,Rome\n", ["name", "column_2", "city"], 2),
+        ("Full name,city,\nAda,Oslo,\nBob,Rome,moved\nCy,Bern,\n", ["Full name", "city", "column_3"], 3),
+        ("Full name,city\nAda,Oslo,extra\nBob,Rome\nCy,Bern\n", ["Full name", "city"], 2),
+        (",2024-01-31,2024-02-29\nAda,in,out\nBob,out,in\n", ["column_1", "2024-01-31", "2024-02-29"], 2),
+        ("id,,\nA,2024-01-01,2024-02-01\nB,2024-01-02,2024-02-02\n", ["id", "column_2", "column_3"], 2),
         ("a,b\n1,x;y\n2,z;w\n3,q;r,extra\n", ["a", "b"], 2),
         ("id,tags|x\n1,a|b\n2,c|d\n", ["id", "tags|x"], 2),
         ("item;price, net\noil;1,5\nwax;2,5\n", ["item", "price, net"], 2),
@@ -215,8 +222,58 @@ def test_finds_separator_and_header(text, names, rows):
     assert (found.names, len(found.rows)) == (names, rows)
 
 
+NUMBERS = "id,name,qty,day\n1,Ada,5,2024-02-01\n2,Bob,6,2024-02-02\n"
+WORDS = "name,city,land,team\nAda,Oslo,NO,red\nBob,Rome,IT,blue\n"
+DAYS = "name,city,land,day\nAda,Oslo,NO,2024-02-01\nBob,Rome,IT,2024-02-02\n"
+
+
+@pytest.mark.parametrize("above", ["", "Acme Ltd,,,\n"])
 @pytest.mark.parametrize(
-    "text", ["1,bolt,40\n2,nut,15\n", "Ada,NA\nBob,3\nCy,4\n", "1,bolt\n", "Ana,ana@example.com\nBo,bo@example.com\n"]
+    ("title", "table"),
+    [
+        ("Sales report,,,2024-01-31", NUMBERS),
+        ("Sales report,,,2024-01-31", WORDS),
+        ("Sales report,,,2024-01-31\n,,,", DAYS),
+        ("2024-01-31,,,Sales", DAYS),
+        (",Sales,,31.01.2024", NUMBERS),
+        ("Sales,2024-01-31,,", NUMBERS),
+        ("Sales,,,Page 1", NUMBERS),
+        ("Sales report,,,January 2024\n,,,", WORDS),
+    ],
+)
+def test_a_title_in_several_cells_of_a_padded_row_is_passed_over(above, title, table):
+    found, clean = Read(f"{above}{title}\n{table}"), Read(table)
+    assert (found.names, found.rows, found.rejects) == (clean.names, clean.rows, [])
+    assert "title" in found.reader.notes[0]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"Sales report,,,2024-01-31\n{DAYS}",
+        f"Sales report,,,January 2024\n{WORDS}",
+        f"Acme Ltd,,,\nSales,,,North\n{WORDS}",
+        f"Acme Ltd,,,North\nSales,,,Page 1\n{WORDS}",
+        "Sales report,2024-01-31\nname,city\nAda,Oslo\n",
+        "Sales report,,2024-01-31\nland,1,2\nNO,5,6\n",
+        "name,,score\nAda,x,absent\nBob,y,2\nCy,z,3\n",
+    ],
+)
+def test_a_row_that_may_be_a_title_or_the_header_is_refused(text):
+    with pytest.raises(BadFile, match=r"title.*--skip-lines"):
+        Read(text)
+    assert len(Read(text, skip_lines=0).rows) == text.count("\n") - 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1,bolt,40\n2,nut,15\n",
+        "Ada,2024-01-01,2024-02-01\nBob,2024-01-02,2024-02-02\n",
+        "Ada,NA\nBob,3\nCy,4\n",
+        "1,bolt\n",
+        "Ana,ana@example.com\nBo,bo@example.com\n",
+    ],
 )
 def test_a_missing_header_is_refused_not_eaten(text):
     with pytest.raises(BadFile, match="--no-header"):

@@ -53,6 +53,12 @@ def test_titles_margins_and_empty_rows_are_passed_over(save, settings):
     assert json.loads(result.raws[0]) == {"id": 1, "part": "bolt", "qty": 40}
 
 
+@pytest.mark.parametrize("gap", [1, 3], ids=["above the table", "beside it"])
+def test_a_title_with_a_date_is_passed_over(save, gap):
+    result = read(save([["Stock report", *[None] * gap, "2024-01-31"], *STOCK]))
+    assert (result.columns, result.rows) == (STOCK[0], STOCK_ROWS)
+
+
 def test_options_for_the_top_and_the_bottom(save):
     assert read_every_way(save([["a", "b", "c"], *STOCK]), skip_lines=1).rows == STOCK_ROWS
     assert read_every_way(save(STOCK[1:]), no_header=True, columns="id,part,qty").rows == STOCK_ROWS

@@ -1,0 +1,96 @@
+"""Finds the header among the first rows of a table as people save it: below titles, or missing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ladle.errors import BadFile
+from ladle.formats.header.looks import (
+    Row,
+    filled_cells,
+    has_only_years,
+    has_values,
+    heads_values,
+    is_present,
+    shown,
+    stands_above_periods,
+    usual_width,
+    value_columns,
+)
+from ladle.formats.header.titles import below_titles, check_is_no_title
+from ladle.options import Options
+from ladle.schema.names import MAX_COLUMNS, header_names
+
+SAMPLE_ROWS = 200
+
+
+@dataclass(frozen=True)
+class Header:
+    names: list[str]
+    first_data_row: int
+    """An index into the rows given."""
+    titles: int = 0
+    """How many rows with something in them were passed over above the header."""
+    nameless: frozenset[str] = frozenset()
+
+
+def find_header(rows: Sequence[Row], options: Options, name: str) -> Header:
+    """`rows` are up to SAMPLE_ROWS from the top, after `skip_lines`, with the empty ones left in."""
+    filled = [index for index, row in enumerate(rows) if filled_cells(row)]
+    if not filled and options.skip_lines:
+        raise BadFile(f"{name} has nothing below its first {options.skip_lines} lines. Check --skip-lines.")
+    if not filled:
+        raise BadFile(f"{name} is empty: it has no header and no rows. Check the export that made it.")
+    if options.no_header:
+        width = len(options.columns) or usual_width(rows)
+        return Header(_names([None] * width, options, name), first_data_row=0)
+    told = options.skip_lines is not None
+    at = filled[0] if told else below_titles(rows, filled, name)
+    cells, below = list(rows[at]), [rows[index] for index in filled if index > at]
+    if not told and _looks_like_data(cells, below):
+        raise BadFile(
+            f"{name} seems to have no header: “{shown(cells)}” looks like the rows below it. If it is data, add "
+            "--no-header, and --columns to name the columns. If it is a title or the header, give the number of lines "
+            "above the header, as in --skip-lines 0."
+        )
+    if not told:
+        check_is_no_title(cells, below, name)
+    cells = _with_the_rows_trailing_separators(cells, below)
+    names = _names(cells, options, name)
+    nameless = () if options.columns else names[_last_filled(cells) :]
+    return Header(names, at + 1, filled.index(at), frozenset(nameless))
+
+
+def _looks_like_data(row: Row, below: Sequence[Row]) -> bool:
+    if not below:
+        return has_values(row)
+    is_numbered = list(row) == [None, *map(str, range(len(row) - 1))]  # as pandas names columns
+    if heads_values(row, below) or has_only_years(row, below) or is_numbered:
+        return False
+    cells = [row[column] for column in value_columns(row, below)]
+    has_null_word = any(cell and cell.strip() for cell in cells if not is_present(cell))
+    return has_values(cells) or has_null_word or stands_above_periods(row, below)
+
+
+def _with_the_rows_trailing_separators(cells: list[str | None], below: Sequence[Row]) -> list[str | None]:
+    """Some programs end the header with a separator and not the rows, or the other way round."""
+    named, width = _last_filled(cells), usual_width(below)
+    if named <= width < len(cells):
+        return cells[:width]
+    if width > len(cells) and all(len(row) == width and _last_filled(row) <= len(cells) for row in below):
+        return cells + [None] * (width - len(cells))
+    return cells
+
+
+def _names(cells: Row, options: Options, name: str) -> list[str]:
+    if len(cells) > MAX_COLUMNS:
+        raise BadFile(
+            f"{name} has {len(cells):,} columns, and ladle reads at most {MAX_COLUMNS:,}. "
+            "Check --separator, or split the file by columns."
+        )
+    if options.columns and len(options.columns) != len(cells):
+        raise BadFile(f"{name} has {len(cells)} columns, but --columns names {len(options.columns)}. Name them all.")
+    return header_names(options.columns or cells)
+
+
+def _last_filled(row: Row) -> int:
+    return max((number for number, cell in enumerate(row, 1) if cell and not cell.isspace()), default=0)
