@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ladle.check.flow.calls import Flow
-from ladle.check.flow.guards import comparisons, guard_calls, outermost_routine
+from ladle.check.flow.guards import comparisons, guard_calls, is_check, outermost_routine
 from ladle.check.flow.paths import BUNDLED, file_size
 from ladle.check.flow.process import is_tooling
 from ladle.check.flow.size import Level, Reach, Size, bounded
@@ -33,12 +33,10 @@ def expansion_size(flow: Flow, call: Call, api: Api) -> Size | None:
 
 
 def _guards_expansion(flow: Flow, call: Call) -> bool:
-    if flow.is_vouched_for(call):
-        return True
-    if not says("checks", call.word):
-        return False
-    if not flow.functions(call):
-        return says("archive", call.word)
+    return is_check(flow, call, ("archive",), _tests_a_size)
+
+
+def _tests_a_size(flow: Flow, call: Call) -> bool:
     return any(_size_test(code) for code in flow.nearby(call, 3) if code is not call)
 
 

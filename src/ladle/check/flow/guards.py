@@ -1,6 +1,6 @@
 """Tests of size that keep a large value from reaching a place."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ladle.check.flow.calls import Flow
@@ -113,15 +113,22 @@ def guard_calls(place: Node, value: Node) -> Iterator[Call]:
             yield call
 
 
-def refuses_large(flow: Flow, call: Call, depth: int = 2) -> bool:
-    """Whether the callee, or one that it calls, raises when something passes a cap."""
+def is_check(flow: Flow, call: Call, topics: Sequence[str], by_its_code: Callable[[Flow, Call], bool]) -> bool:
+    """Whether the call checks such a thing. Its name has to tell where its code is not at hand."""
     if flow.is_vouched_for(call):
         return True
     if not says("checks", call.word):
         return False
-    if not flow.functions(call):
-        return says("cap", call.word) or says("bytes", call.word)
-    for code in flow.nearby(call, depth):
+    return by_its_code(flow, call) if flow.functions(call) else any(says(topic, call.word) for topic in topics)
+
+
+def refuses_large(flow: Flow, call: Call) -> bool:
+    """Whether the callee, or one that it calls, raises when something passes a cap."""
+    return is_check(flow, call, ("cap", "bytes"), _leaves_past_a_cap)
+
+
+def _leaves_past_a_cap(flow: Flow, call: Call) -> bool:
+    for code in flow.nearby(call, 2):
         for test in comparisons(code):
             is_size = measured_values(test.measured) or says("bytes", test.measured.text)
             if is_size and says("cap", test.limit.text) and test.when_over and leaves(test.when_over):

@@ -39,7 +39,7 @@ def read_size(flow: Flow, node: Node, api: Api) -> Size | None:
     elif api.kind == "request":
         size = _request(flow, node, api)
     elif api.kind == "object":
-        size = _object(flow, node)
+        size = _object(node)
     elif not subject:
         return None
     elif api.keyword == "url":
@@ -59,7 +59,7 @@ def _request(flow: Flow, node: Node, api: Api) -> Size:
     return Size(Level.UNBOUNDED, _REQUEST_BODY, reach=Reach.OUTSIDE)
 
 
-def _object(flow: Flow, node: Node) -> Size:
+def _object(node: Node) -> Size:
     if any(pair.key == "Range" for pair in node.routine.find(Pair)):
         return bounded("only a range of the object is fetched")
     return Size(Level.UNBOUNDED, "the stored object's size")

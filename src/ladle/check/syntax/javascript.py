@@ -12,7 +12,6 @@ from ladle.check.tree import (
     Call,
     Class,
     Constant,
-    Exit,
     ForEach,
     Function,
     Group,
@@ -24,10 +23,8 @@ from ladle.check.tree import (
     Pair,
     Parameter,
     Record,
-    Template,
     Try,
     While,
-    Yield,
 )
 
 _TYPES = """ambient_declaration abstract_method_signature function_signature implements_clause index_signature
@@ -44,27 +41,20 @@ class JavaScriptLowering(Lowering):
     on_spread_element = on_rest_pattern = Lowering.spread
     on_binary_expression = on_unary_expression = Lowering.operation
     on_number = Lowering.number
+    on_null = on_undefined = Lowering.nothing
+    on_string_fragment = on_escape_sequence = on_regex = Lowering.literal
+    on_template_string = Lowering.template
+    on_await_expression = Lowering.awaiting
+    on_yield_expression = Lowering.yielding
+    on_throw_statement = Lowering.raising
     on_as_expression = on_satisfies_expression = on_non_null_expression = on_type_assertion = Lowering.inner
     on_template_substitution = on_else_clause = on_jsx_expression = Lowering.inner
-
-    def on_null(self, syntax: Syntax) -> Node:
-        return self.at(syntax, Constant(None))
-
-    on_undefined = on_null
 
     def on_this(self, syntax: Syntax) -> Node:
         return self.at(syntax, Name("self"))
 
     def on_string(self, syntax: Syntax) -> Node:
         return self.at(syntax, Constant(self.text(syntax)[1:-1]))
-
-    def on_string_fragment(self, syntax: Syntax) -> Node:
-        return self.at(syntax, Constant(self.text(syntax)))
-
-    on_escape_sequence = on_regex = on_string_fragment
-
-    def on_template_string(self, syntax: Syntax) -> Node:
-        return self.at(syntax, Template(self.each(syntax)))
 
     def on_jsx_element(self, syntax: Syntax) -> Node:
         """Markup matters only for the expressions in it."""
@@ -104,13 +94,6 @@ class JavaScriptLowering(Lowering):
 
     def on_new_expression(self, syntax: Syntax) -> Node:
         return self.at(syntax, Call(self.field(syntax, "constructor"), self._arguments(syntax)))
-
-    def on_await_expression(self, syntax: Syntax) -> Node:
-        return self.at(syntax, Await(self.inner(syntax)))
-
-    def on_yield_expression(self, syntax: Syntax) -> Node:
-        delegates = any(child.type == "*" for child in syntax.children)
-        return self.at(syntax, Yield(self.spread(syntax) if delegates else self.inner(syntax)))
 
     def on_pair(self, syntax: Syntax) -> Node:
         key = self.text_of(syntax, "key").strip("'\"")
@@ -199,9 +182,6 @@ class JavaScriptLowering(Lowering):
         return self.at(syntax, If(test, then, self.optional(syntax, "alternative")))
 
     on_ternary_expression = on_if_statement
-
-    def on_throw_statement(self, syntax: Syntax) -> Node:
-        return self.at(syntax, Exit("raise", self.inner(syntax)))
 
     def on_for_in_statement(self, syntax: Syntax) -> Node:
         target, is_async = self.bind(self.field(syntax, "left"), "declare"), syntax.children[1].type == "await"

@@ -10,6 +10,7 @@ from ladle.check.tree import (
     SELF,
     Assign,
     Attribute,
+    Await,
     Block,
     Constant,
     Exit,
@@ -25,6 +26,8 @@ from ladle.check.tree import (
     Parameter,
     Record,
     Spread,
+    Template,
+    Yield,
 )
 
 
@@ -96,6 +99,25 @@ class Lowering:
             return self.at(syntax, Constant(float(self.text(syntax))))
         except ValueError:  # hexadecimal and the like: a number, of no known size
             return self.at(syntax, Constant(1.0))
+
+    def nothing(self, syntax: Syntax) -> Node:
+        return self.at(syntax, Constant(None))
+
+    def literal(self, syntax: Syntax) -> Node:
+        return self.at(syntax, Constant(self.text(syntax)))
+
+    def template(self, syntax: Syntax) -> Node:
+        return self.at(syntax, Template(self.each(syntax)))
+
+    def awaiting(self, syntax: Syntax) -> Node:
+        return self.at(syntax, Await(self.inner(syntax)))
+
+    def yielding(self, syntax: Syntax) -> Node:
+        delegates = any(child.type in ("from", "*") for child in syntax.children)
+        return self.at(syntax, Yield(self.spread(syntax) if delegates else self.inner(syntax)))
+
+    def raising(self, syntax: Syntax) -> Node:
+        return self.at(syntax, Exit("raise", self.inner(syntax)))
 
     def member(self, syntax: Syntax, name: str) -> Node:
         owner = syntax.child_by_field_name("object")

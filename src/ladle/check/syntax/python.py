@@ -6,7 +6,6 @@ from ladle.check.syntax.lowering import Lowering
 from ladle.check.tree import (
     SELF,
     Assign,
-    Await,
     Call,
     Class,
     Comprehension,
@@ -30,7 +29,6 @@ from ladle.check.tree import (
     Try,
     While,
     With,
-    Yield,
 )
 
 
@@ -50,10 +48,13 @@ class PythonLowering(Lowering):
     on_list_splat = on_dictionary_splat = on_list_splat_pattern = on_dictionary_splat_pattern = Lowering.spread
     on_binary_operator = on_boolean_operator = on_unary_operator = Lowering.operation
     on_integer = on_float = Lowering.number
+    on_none = Lowering.nothing
+    on_string_content = Lowering.literal
+    on_concatenated_string = Lowering.template
+    on_await = Lowering.awaiting
+    on_yield = Lowering.yielding
+    on_raise_statement = Lowering.raising
     on_as_pattern_target = on_with_item = Lowering.inner
-
-    def on_none(self, syntax: Syntax) -> Node:
-        return self.at(syntax, Constant(None))
 
     def on_string(self, syntax: Syntax) -> Node:
         parts = syntax.named_children[1:-1]
@@ -61,14 +62,8 @@ class PythonLowering(Lowering):
             return self.at(syntax, Constant("".join(map(self.text, parts))))
         return self.at(syntax, Template([self.lower(part) for part in parts]))
 
-    def on_string_content(self, syntax: Syntax) -> Node:
-        return self.at(syntax, Constant(self.text(syntax)))
-
     def on_interpolation(self, syntax: Syntax) -> Node:
         return self.field(syntax, "expression")
-
-    def on_concatenated_string(self, syntax: Syntax) -> Node:
-        return self.at(syntax, Template(self.each(syntax)))
 
     def on_attribute(self, syntax: Syntax) -> Node:
         return self.member(syntax, self.text_of(syntax, "attribute"))
@@ -111,13 +106,6 @@ class PythonLowering(Lowering):
 
     def on_not_operator(self, syntax: Syntax) -> Node:
         return self.at(syntax, Operation(self.each(syntax), "!"))
-
-    def on_await(self, syntax: Syntax) -> Node:
-        return self.at(syntax, Await(self.inner(syntax)))
-
-    def on_yield(self, syntax: Syntax) -> Node:
-        delegates = any(child.type == "from" for child in syntax.children)
-        return self.at(syntax, Yield(self.spread(syntax) if delegates else self.inner(syntax)))
 
     def on_conditional_expression(self, syntax: Syntax) -> Node:
         parts = self.each(syntax)
@@ -183,9 +171,6 @@ class PythonLowering(Lowering):
     def on_assert_statement(self, syntax: Syntax) -> Node:
         failed = self.at(syntax, Operation([self.inner(syntax)], "!"))
         return self.at(syntax, If(failed, self.at(syntax, Exit("raise", None)), None))
-
-    def on_raise_statement(self, syntax: Syntax) -> Node:
-        return self.at(syntax, Exit("raise", self.inner(syntax)))
 
     def _for(self, syntax: Syntax, body: Node) -> ForEach:
         target, over = self.bind(self.field(syntax, "left"), "declare"), self.field(syntax, "right")
