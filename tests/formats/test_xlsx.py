@@ -76,10 +76,11 @@ def test_a_value_beside_the_table_gets_a_column(save):
     assert (result.rows[-2]["column_5"], result.rows[-1]["column_3"]) == ("far", "near")
 
 
-def test_text_that_looks_like_a_number_stays_text(save):
+@pytest.mark.parametrize("day", ["31/01/2024", "31.01.2024", " 31.1.24", "2024.01.31"])
+def test_text_that_looks_like_a_number_stays_text(save, day):
     rows = [
         ["zip", "weight", "day", "ok"],
-        ["48210", 1.125, "31/01/2024", True],
+        ["48210", 1.125, day, True],
         [48211, "n/a", date(2024, 2, 1), False],
     ]
     assert read(save(rows)).kinds == {

@@ -12,7 +12,10 @@ from ladle.formats.xlsx.workbook import Sheet, Workbook
 from ladle.schema.names import MAX_COLUMNS
 from ladle.units import MB, format_size
 
-_LOOKS_TYPED = re.compile(r"\s*([-+(]?[$€£]?[.,]?\d[\d.,' \xa0]*(e[-+]?\d+)?[-%)]?|true|false)\s*", re.IGNORECASE)
+_DOTTED_DATE = r"(\d\d?\. ?\d\d?\. ?(\d\d){1,2}|\d{4}\.\d\d?\.\d\d?)\s*$"
+_LOOKS_TYPED = re.compile(
+    rf"\s*+(?!{_DOTTED_DATE})([-+(]?[$€£]?[.,]?\d[\d.,' \xa0]*(e[-+]?\d+)?[-%)]?|true|false)\s*", re.IGNORECASE
+)
 _PLAIN = Style()
 
 
