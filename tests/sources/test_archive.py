@@ -30,7 +30,7 @@ def test_litter_is_ignored(tmp_path):
 def test_one_pass_gives_the_hash_of_the_archive(tmp_path):
     stored = zipped({"README": DATA[:9000], "a.csv": DATA, "LICENSE": DATA[:9000]})
     content = content_of(tmp_path, stored)
-    assert (text_of(content), content.sha256) == (DATA, hashlib.sha256(stored).hexdigest())
+    assert (text_of(content), content.source.sha256) == (DATA, hashlib.sha256(stored).hexdigest())
 
 
 def test_several_data_files_are_listed(tmp_path):

@@ -52,7 +52,7 @@ def test_any_split_into_members_reads_back_from_any_offset(tmp_path, kind, cuts,
         reads = list(iter(lambda: stream.read(step), b""))
     assert b"".join(reads) == DATA[offset:]
     assert all(len(read) == step for read in reads[:-1])
-    assert (content.sha256, content.position) == (hashlib.sha256(stored).hexdigest(), len(stored))
+    assert (content.source.sha256, content.position) == (hashlib.sha256(stored).hexdigest(), len(stored))
 
 
 def test_gzip_headers_with_every_field_at_every_place(tmp_path):

@@ -88,7 +88,7 @@ def test_one_pass_takes_few_requests_and_gives_the_hash(web):
     with find_sources([web.url], Options()) as (source,):
         content = Content(source, Options())
         text_of(content)
-    assert content.sha256 == hashlib.sha256(DATA).hexdigest()
+    assert content.source.sha256 == hashlib.sha256(DATA).hexdigest()
     assert len(web.requests) <= 4
 
 

@@ -122,7 +122,7 @@ def test_a_file_that_changes_has_no_end(tmp_path, later):
         for notice in (stream.read, content.source.check_unchanged):
             with pytest.raises(SourceError, match="changed while it was being read"):
                 notice()
-    assert content.sha256 is None
+    assert content.source.sha256 is None
 
 
 def test_max_file(tmp_path, monkeypatch):
@@ -142,12 +142,12 @@ def test_the_hash_comes_once_reads_have_covered_the_file_in_order(tmp_path, read
         with content.text(offset) as stream:
             end = offset + len(stream.read(size))
         covered = max(covered, end) if offset <= covered else covered
-    assert content.sha256 == (SHA256 if covered == len(DATA) else None)
+    assert content.source.sha256 == (SHA256 if covered == len(DATA) else None)
     assert sha256_of(content.source) == SHA256
 
 
 def test_the_hash_of_an_empty_file(tmp_path):
-    assert content_of(tmp_path, b"").sha256 == hashlib.sha256().hexdigest()
+    assert content_of(tmp_path, b"").source.sha256 == hashlib.sha256().hexdigest()
 
 
 def test_only_a_packed_file_is_spooled(tmp_path, ladle_home):
@@ -171,7 +171,7 @@ def test_standard_input_is_stamped_by_its_content(monkeypatch):
             assert (text_of(content, 9), content.stem, source.path) == (data[9:], "stdin", None)
             stamps.append(source.stamp)
     assert stamps[0] == stamps[2] != stamps[1]
-    assert content.sha256 == SHA256
+    assert content.source.sha256 == SHA256
 
 
 def test_a_named_pipe(tmp_path):

@@ -62,11 +62,6 @@ class Content:
         return self._stored.position
 
     @property
-    def sha256(self) -> str | None:
-        """Of the stored bytes, once reads have passed over all of them in order."""
-        return self.source.sha256
-
-    @property
     def overhead_bytes(self) -> int:
         """Memory that reading one stream holds: the decoders' windows, and the source's client."""
         return self._windows.held_bytes + self.source.overhead_bytes
