@@ -252,7 +252,7 @@ def test_a_title_in_several_cells_of_a_padded_row_is_passed_over(above, title, t
     [
         f"Sales report,,,2024-01-31\n{DAYS}",
         f"Sales report,,,January 2024\n{WORDS}",
-        f"Acme Ltd,,,\nSales,,,North\n{WORDS}",
+        f"Acme,,,\nSales,,,North\n{WORDS}",
         f"Acme Ltd,,,North\nSales,,,Page 1\n{WORDS}",
         "Sales report,2024-01-31\nname,city\nAda,Oslo\n",
         "Sales report,,2024-01-31\nland,1,2\nNO,5,6\n",
