@@ -53,6 +53,12 @@ def test_titles_margins_and_empty_rows_are_passed_over(save, settings):
     assert json.loads(result.raws[0]) == {"id": 1, "part": "bolt", "qty": 40}
 
 
+@pytest.mark.parametrize("gap", [1, 3], ids=["above the table", "beside it"])
+def test_a_title_with_a_date_is_passed_over(save, gap):
+    result = read(save([["Stock report", *[None] * gap, "2024-01-31"], *STOCK]))
+    assert (result.columns, result.rows) == (STOCK[0], STOCK_ROWS)
+
+
 def test_options_for_the_top_and_the_bottom(save):
     assert read_every_way(save([["a", "b", "c"], *STOCK]), skip_lines=1).rows == STOCK_ROWS
     assert read_every_way(save(STOCK[1:]), no_header=True, columns="id,part,qty").rows == STOCK_ROWS
@@ -70,10 +76,11 @@ def test_a_value_beside_the_table_gets_a_column(save):
     assert (result.rows[-2]["column_5"], result.rows[-1]["column_3"]) == ("far", "near")
 
 
-def test_text_that_looks_like_a_number_stays_text(save):
+@pytest.mark.parametrize("day", ["31/01/2024", "31.01.2024", " 31.1.24", "2024.01.31"])
+def test_text_that_looks_like_a_number_stays_text(save, day):
     rows = [
         ["zip", "weight", "day", "ok"],
-        ["48210", 1.125, "31/01/2024", True],
+        ["48210", 1.125, day, True],
         [48211, "n/a", date(2024, 2, 1), False],
     ]
     assert read(save(rows)).kinds == {
