@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain, islice, repeat
-from operator import itemgetter
-from typing import Any
+from operator import itemgetter, methodcaller
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -18,34 +18,36 @@ from ladle.schema.origin import Origin
 
 Row = dict[str, Any]
 
+_CELLS_AT_A_TIME, _MIN_ROWS, _MAX_CELLS = 6_000, 100, 20_000
+"""Python objects take many times the room of Arrow's values, and are much quicker while they fit the CPU's cache."""
 
-class Slice:
+
+class Slice(NamedTuple):
     """A few rows of a batch, as Python values."""
 
-    def __init__(self, batch: pa.RecordBatch) -> None:
-        self.batch = batch
-        self.values = {
-            field.name: _python_values(column, Origin.of(field))
-            for field, column in zip(batch.schema, batch.columns, strict=True)
-        }
+    numbers: range
+    values: dict[str, list[Any]]
 
     def rows(self) -> Iterator[Row]:
-        return map(_row_maker(len(self.values))(*self.values), *self.values.values()) if self.values else iter(())
+        return _row_maker(len(self.values))(zip(*self.values.values(), strict=True), *self.values)
 
-    def unchanged(self, name: str, values: list[Any]) -> pa.Array | None:
-        """Most columns come back as they went, and then their text need not be converted again."""
-        field = self.batch.field(name) if name in self.values else None
-        is_text = field and field.type == pa.string() and Origin.of(field) in (Origin.WRITTEN, Origin.LITERAL)
-        return self.batch[name] if is_text and values == self.values[name] else None
+
+def slices(batch: pa.RecordBatch) -> Iterator[Slice]:
+    width = max(1, batch.num_columns)
+    size = max(_CELLS_AT_A_TIME // width, min(_MIN_ROWS, _MAX_CELLS // width))
+    columns = [(field.name, batch[at], _reader(field)) for at, field in enumerate(batch.schema)]
+    for start in range(0, len(batch), size):
+        numbers = range(start, min(start + size, len(batch)))
+        yield Slice(numbers, {name: read(column.slice(start, size)) for name, column, read in columns})
 
 
 @lru_cache(maxsize=4)
-def _row_maker(width: int) -> Callable[..., Callable[..., Row]]:
+def _row_maker(width: int) -> Callable[..., Iterator[Row]]:
     """A dict display is twice as fast as `dict(zip(...))`. Only numbers go into its code; the names are arguments."""
     names, values = ([f"{letter}{number}" for number in range(width)] for letter in "nv")
     pairs = ", ".join(map("{}: {}".format, names, values))
-    maker: Callable[..., Callable[..., Row]] = eval(
-        f"lambda {', '.join(names)}: lambda {', '.join(values)}: {{{pairs}}}"
+    maker: Callable[..., Iterator[Row]] = eval(
+        f"lambda rows, {', '.join(names)}: ({{{pairs}}} for [{', '.join(values)}] in rows)"
     )
     return maker
 
@@ -61,42 +63,61 @@ def as_row(result: object) -> Row:
 class Collector:
     """Gathers rows as Arrow strings, whose spelling then tells their type, as in a file."""
 
-    def __init__(self, given: pa.Schema) -> None:
-        self._given = {field.name: Origin.of(field) for field in given}
-        self._slices: list[tuple[int, dict[str, pa.Array]]] = []
+    def __init__(self, given: pa.RecordBatch) -> None:
+        self._given = given
+        self._given_origins = {field.name: Origin.of(field) for field in given.schema}
+        self._plain = {field.name for field in given.schema if _is_text(field)}
+        self._rows = 0
+        self._parts: dict[str, list[pa.Array | range]] = {}
+        """A range stands for those rows of the given column: most come back as they went."""
         self._origins: dict[str, set[Origin]] = {}
 
     def add(self, rows: Sequence[Row], given: Slice) -> None:
         columns = _transposed(rows)
-        if len(columns.keys() | self._origins) > MAX_COLUMNS:
+        if len(columns.keys() | self._parts) > MAX_COLUMNS:
             raise BadFile(f"The transform gave more than {MAX_COLUMNS:,} columns. Put what varies into one of them.")
-        self._slices.append((len(rows), {name: self._column(name, columns[name], given) for name in columns}))
+        for name, values in columns.items():
+            if name not in self._parts:
+                self._parts[name], self._origins[name] = [pa.nulls(self._rows, pa.string())], set()
+            parts = self._parts[name]
+            if name not in self._plain or values != given.values[name]:
+                parts.append(self._column(name, values))
+            elif isinstance(last := parts[-1], range) and last.stop == given.numbers.start:
+                parts[-1] = range(last.start, given.numbers.stop)
+            else:
+                parts.append(given.numbers)
+        for name in self._parts.keys() - columns:
+            self._parts[name].append(pa.nulls(len(rows), pa.string()))
+        self._rows += len(rows)
 
     def batch(self) -> pa.RecordBatch:
-        if not self._origins and any(size for size, _ in self._slices):
+        if self._rows and not self._parts:
             raise UsageError("The transform gave rows with no columns. To skip a row, return None.")
         fields, arrays = [], []
-        for name, label in zip(self._origins, header_names([str(name) for name in self._origins]), strict=True):
-            parts = [
-                columns[name] if name in columns else pa.nulls(size, pa.string()) for size, columns in self._slices
-            ]
+        for name, label in zip(self._parts, header_names([str(name) for name in self._parts]), strict=True):
+            parts = [self._unchanged(name, part) if isinstance(part, range) else part for part in self._parts[name]]
             binary = all(part.type == pa.binary() or part.null_count == len(part) for part in parts)
             binary = binary and any(part.type == pa.binary() for part in parts)
-            arrays.append(pa.concat_arrays([part.cast(pa.binary() if binary else pa.string()) for part in parts]))
-            fields.append(pa.field(label, pa.binary()) if binary else _overall(self._origins[name]).field(label))
+            kind = pa.binary() if binary else pa.string()
+            parts = [part if part.type == kind else part.cast(kind) for part in parts if len(part)]
+            arrays.append(parts[0] if len(parts) == 1 else pa.concat_arrays(parts))
+            fields.append(pa.field(label, kind) if binary else _overall(self._origins[name]).field(label))
         return pa.record_batch(arrays, schema=pa.schema(fields))
 
-    def _column(self, name: str, values: list[Any], given: Slice) -> pa.Array:
-        origins = self._origins.setdefault(name, set())
-        if (same := given.unchanged(name, values)) is not None:
-            origins.update([self._given[name]] * (same.null_count < len(same)))
-            return same
+    def _unchanged(self, name: str, rows: range) -> pa.Array:
+        texts = self._given[name][rows.start : rows.stop]
+        if texts.null_count < len(texts):
+            self._origins[name].add(self._given_origins[name])
+        return texts
+
+    def _column(self, name: str, values: list[Any]) -> pa.Array:
+        origins = self._origins[name]
         types = set(map(type, values)) - {type(None)}
         if types == {bytes}:
             return pa.array(values, pa.binary())
         for kind in types:
             if issubclass(kind, str):  # text that the format vouched for stays text
-                origins.add(Origin.LITERAL if self._given.get(name) is Origin.LITERAL else Origin.WRITTEN)
+                origins.add(Origin.LITERAL if self._given_origins.get(name) is Origin.LITERAL else Origin.WRITTEN)
             else:
                 origins.add(Origin.JSON if issubclass(kind, Mapping | list | tuple) else Origin.CANONICAL)
         try:
@@ -135,6 +156,14 @@ def spelled(value: Any) -> str | None:
             return str(value)
 
 
+def _is_text(field: pa.Field) -> bool:
+    return field.type == pa.string() and Origin.of(field) in (Origin.WRITTEN, Origin.LITERAL)
+
+
+def _reader(field: pa.Field) -> Callable[[pa.Array], list[Any]]:
+    return methodcaller("to_pylist") if _is_text(field) else partial(_python_values, origin=Origin.of(field))
+
+
 def _python_values(column: pa.Array, origin: Origin) -> list[Any]:
     if pa.types.is_timestamp(column.type) and column.type.unit == "ns":
         try:
@@ -142,7 +171,7 @@ def _python_values(column: pa.Array, origin: Origin) -> list[Any]:
         except pa.ArrowInvalid:  # a datetime has no room for nanoseconds
             column = column.cast(pa.string())
     values: list[Any] = column.to_pylist()
-    if column.type != pa.string() or origin in (Origin.WRITTEN, Origin.LITERAL):
+    if column.type != pa.string():
         return values
     return [None if text is None else _typed(text, origin) for text in values]
 

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from ladle.bounded import TooLarge, read_file
 from ladle.destinations.bisect import Refusal, Sifter
 from ladle.engine.position import digest_of
-from ladle.engine.python_rows import Collector, Row, Slice, as_row, spelled
+from ladle.engine.python_rows import Collector, Row, as_row, slices, spelled
 from ladle.errors import UsageError
 from ladle.formats.base import Places, Records, Reject
 from ladle.options import Options
@@ -26,8 +26,6 @@ from ladle.schema.names import header_names
 from ladle.schema.origin import Origin
 from ladle.units import MB
 
-_CELLS_AT_A_TIME = 20_000
-"""Python objects take many times the room of Arrow's values, so a batch is taken in slices."""
 _MAX_REASON = 500
 _MAX_CODE_BYTES = 16 * MB
 
@@ -59,17 +57,16 @@ class Transform:
     def _on_rows(self, records: Records) -> tuple[pa.RecordBatch, Places, list[tuple[int, str]]]:
         dropped: list[int] = []
         faults: list[tuple[int, str]] = []
-        columns = Collector(records.rows.schema)
-        size = max(1, _CELLS_AT_A_TIME // max(1, records.rows.num_columns))
-        for start in range(0, len(records.rows), size):
-            given = Slice(records.rows.slice(start, size))
+        columns = Collector(records.rows)
+        for given in slices(records.rows):
+            start = given.numbers.start
             results = self._call_each(given.rows(), start, faults)
             if set(map(type, results)) != {dict}:
                 dropped += (number for number, result in enumerate(results, start) if result is None)
                 results = [as_row(result) for result in results if result is not None]
             columns.add(results, given)
             if len(faults) > self.max_rejects:
-                dropped += range(start + size, len(records.rows))
+                dropped += range(given.numbers.stop, len(records.rows))
                 break
         numbers = pa.arange(0, len(records.rows))
         numbers = numbers.filter(pc.invert(pc.is_in(numbers, pa.array(dropped, pa.int64())))) if dropped else numbers

@@ -22,7 +22,7 @@ def prepare(folder: str, *, runs_user_code: bool) -> None:
         os.environ.setdefault("JE_ARROW_MALLOC_CONF", "narenas:1,tcache:false")
     _tune_malloc()
     if runs_user_code:
-        sys.setswitchinterval(0.0005)  # a transform holds the interpreter, and the writer needs it often and briefly
+        sys.setswitchinterval(0.0001)  # a transform holds the interpreter, and the writer needs it often and briefly
         with suppress(OSError):
             os.chdir(folder)
     else:  # pyarrow imports these where it finds them, at a cost in time and memory
