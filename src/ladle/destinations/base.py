@@ -73,6 +73,14 @@ class Written:
     refusals: Sequence[Refusal] = field(default_factory=list)
 
 
+class Writers(NamedTuple):
+    """The connections that can usefully write to a table. They commit in order."""
+
+    connections: int
+    staggered: bool = False
+    """Not side by side: each writes only while the one before it commits. It takes two."""
+
+
 class Stream(NamedTuple):
     """A way to write many batches in one transaction, into a table that refuses no row."""
 
@@ -233,9 +241,8 @@ class Database(ABC):
 
     # Rows
 
-    def writers(self, target: Target) -> int:
-        """How many connections can usefully write to it side by side, if they commit in order."""
-        return 1
+    def writers(self, target: Target) -> Writers:
+        return Writers(1)
 
     def stream(self, target: Target) -> Stream | None:
         """For a database to which a statement or a commit of one batch is dear."""

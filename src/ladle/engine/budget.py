@@ -41,7 +41,7 @@ class Budget:
                 f"{format_size(options.memory)}. Raise it to --memory {-(-(fixed_bytes + least) // MB)}MB or more."
             )
         usable = max(options.memory * _SHARE - fixed_bytes, free / 3)
-        cores = max(2, os.cpu_count() or 1) + 1 - max(writers, 1)  # each further writer encodes its own batches
+        cores = max(2, os.cpu_count() or 1) + 1 - writers  # a writer does its own encoding
         parsers = max(1, min(cores, _MAX_PARSERS, int(usable // (24 * MB)) + 1))
         copies = (parsers + max(writers, 1)) * _COPIES + _PASSING_COPIES
         batch = max(_MIN_BATCH_BYTES, min(int(usable / copies), _MAX_BATCH_BYTES))

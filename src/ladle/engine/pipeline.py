@@ -4,12 +4,12 @@ from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import cycle
 
 from ladle.bounded import map_threads
-from ladle.destinations.base import Database, Rows, Target
+from ladle.destinations.base import Database, Rows, Target, Writers
 from ladle.engine.batch import Batch, Typist
 from ladle.engine.claim import Claim
 from ladle.engine.commit import Advance, commit
@@ -32,9 +32,21 @@ class _Task:
     batch: Batch
     ledger: Ledger
     first_ordinal: int
-    connection_free: Future[Claim]
+    may_begin: Future[Claim]
     turn: Future[Claim]
-    done: Future[Claim]
+    committing: Future[Claim] = field(default_factory=Future)
+    done: Future[Claim] = field(default_factory=Future)
+
+    def await_turn(self) -> Claim:
+        if not wait([self.turn], _MAX_TURN_SECONDS).done:
+            raise ConnectionLost("A batch waited too long for the one before it.")
+        self.committing.set_result(claim := self.turn.result())
+        return claim
+
+    def fail(self, error: BaseException) -> None:
+        if not self.committing.done():
+            self.committing.set_exception(error)
+        self.done.set_exception(error)
 
 
 def write(job: Job, file: Input, claim: Claim, typist: Typist, target: Target, ordinal_base: int = 0) -> Claim:
@@ -43,14 +55,15 @@ def write(job: Job, file: Input, claim: Claim, typist: Typist, target: Target, o
     if stream := job.db.stream(target):
         return write_streamed(job, file, claim, typist, target, stream, ordinal_base)
     is_small = (file.source.size or 0) < _SMALL_FILE_BYTES and not job.options.batch_size
-    budget = file.budget(1 if is_small else job.db.writers(target))
+    writers = Writers(1) if is_small else job.db.writers(target)
+    budget = file.budget(writers.connections)
     with ExitStack() as stack:
         others = (stack.enter_context(job.db.another()) for _ in range(budget.writers - 1))
         ledgers = [job.ledger, *(Ledger(db, job.table) for db in others)]
         run = partial(_run, job, file, target)
         stretches = job.prepared(file, claim.id, claim.position, budget, typist.batch)
         for batches, alone in stack.enter_context(closing(stretches)):
-            tasks = _tasks(batches, claim, ledgers, ordinal_base + claim.offered)
+            tasks = _tasks(batches, claim, ledgers, writers.staggered, ordinal_base + claim.offered)
             # One more than there are writers, so that it is encoded by the time one of them is free.
             with closing(map_threads(run, tasks, limit=1 if alone else budget.writers + 1)) as commits:
                 for claim in commits:
@@ -58,15 +71,18 @@ def write(job: Job, file: Input, claim: Claim, typist: Typist, target: Target, o
     return claim
 
 
-def _tasks(batches: Iterator[Batch], claim: Claim, ledgers: list[Ledger], ordinal: int) -> Iterator[_Task]:
+def _tasks(
+    batches: Iterator[Batch], claim: Claim, ledgers: list[Ledger], staggered: bool, ordinal: int
+) -> Iterator[_Task]:
     """The batches take the connections in turn, and each waits for the one before it."""
     start: Future[Claim] = Future()
     start.set_result(claim)
     latest = deque([start] * len(ledgers), maxlen=len(ledgers))
-    connections = cycle(ledgers)
+    connections, may_begin = cycle(ledgers), start
     for batch in batches:
-        task = _Task(batch, next(connections), ordinal, latest[0], latest[-1], Future())
+        task = _Task(batch, next(connections), ordinal, may_begin, latest[-1])
         latest.append(task.done)
+        may_begin = task.committing if staggered else latest[0]
         ordinal += len(batch.values)
         yield task
         del batch, task
@@ -77,12 +93,12 @@ def _run(job: Job, file: Input, target: Target, task: _Task) -> Claim:
         values = target.numbered(task.batch.values, task.first_ordinal)
         encoded = job.db.encode(target, values) if values else None
         rows = Rows(values, encoded, task.first_ordinal)
-        task.connection_free.result()
+        task.may_begin.result()
         job.tracker.check_stop()
         insert = partial(_insert, task.ledger.db, target, task.batch, rows)
-        task.done.set_result(commit(task.ledger, file.source, insert, partial(_await, task.turn)))
+        task.done.set_result(commit(task.ledger, file.source, insert, task.await_turn))
     except BaseException as error:
-        task.done.set_exception(error)
+        task.fail(error)
     return task.done.result()
 
 
@@ -91,9 +107,3 @@ def _insert(db: Database, target: Target, batch: Batch, rows: Rows) -> Advance:
     rejects = [*batch.rejects, *(batch.reject(refusal.row or 0, refusal.reason) for refusal in written.refusals)]
     dropped = len(rows.values) - written.count - len(written.refusals)
     return Advance(batch.end, Counts(written.count, len(rejects), batch.skipped + dropped), len(rows.values), rejects)
-
-
-def _await(turn: Future[Claim]) -> Claim:
-    if not wait([turn], _MAX_TURN_SECONDS).done:
-        raise ConnectionLost("A batch waited too long for the one before it.")
-    return turn.result()

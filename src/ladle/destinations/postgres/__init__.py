@@ -20,6 +20,7 @@ from ladle.destinations.base import (
     TableName,
     Target,
     Waiting,
+    Writers,
     Written,
     on_conflict,
     staged_between,
@@ -154,12 +155,14 @@ class Postgres(Database):
             self.execute(f"select set_config('default_statistics_target', {lowered}, true)")
             self.execute(f"analyze {self.quote(table)}" + f" ({self.quote_all(columns)})" * is_first)
 
-    def writers(self, target: Target) -> int:
+    def writers(self, target: Target) -> Writers:
         self._written_to = None
         relation = self._relation(target.table)
-        if relation.order_matters or relation.forbids_copy:
-            return 1
-        return max(2, min(_MAX_WRITERS, (os.cpu_count() or 1) // 2))
+        if relation.may_read_rows or relation.forbids_copy:
+            return Writers(1)
+        if relation.order_matters:
+            return Writers(2, staggered=True)
+        return Writers(max(2, min(_MAX_WRITERS, (os.cpu_count() or 1) // 2)))
 
     def encode(self, target: Target, values: pa.RecordBatch) -> encoding.CopyData:
         return encoding.encode(target.columns, values)
@@ -245,6 +248,7 @@ class Postgres(Database):
         scratch = self._scratch(", ".join(map(self.definition, columns)))
         numbered = values.select(needed).append_column(ORDINAL.name, pa.arange(0, len(values)))
         self._copy(scratch, Target(scratch, columns), Rows(numbered))
+        self.execute("set local jit = off")  # compiling the query would take longer than running it
         return sorted(row for (row,) in self.query(suspects.query(self.quote(scratch), probes)))
 
     def _scratch(self, shape: str) -> TableName:

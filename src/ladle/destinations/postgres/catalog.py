@@ -53,6 +53,10 @@ _RELATION = """
     select oid, relkind <> 'r' or relhasindex or exists (table triggers)
             or exists (select from pg_attrdef where adrelid = found.oid)
             or exists (select from pg_attribute where attrelid = found.oid and attidentity <> ''),
+        relkind <> 'r' or exists (table triggers) or exists (
+            select from pg_depend where refclassid = 'pg_proc'::regclass and (classid, objid) in (
+                select tableoid, oid from pg_attrdef where adrelid = found.oid
+                union all select tableoid, oid from pg_constraint where conrelid = found.oid)),
         relhasrules or row_security_active(oid), exists (select from triggers where tgtype & 3 = 3),
         has_any_column_privilege(oid, 'select') and not row_security_active(oid),
         has_database_privilege(current_database(), 'temp')
@@ -115,6 +119,8 @@ class Relation:
     oid: int
     order_matters: bool
     """It has an index, a trigger or a default, so two transactions could block each other or mix their rows."""
+    may_read_rows: bool
+    """A trigger, a foreign key or a user's function may look for earlier rows, so those must be committed."""
     forbids_copy: bool
     readable: bool
     may_use_scratch: bool
@@ -140,7 +146,7 @@ def resolve(connection: Connection, given: str) -> TableName:
 def describe(connection: Connection, table: TableName) -> Relation | None:
     if not (found := connection.execute(_RELATION, [table.schema, table.name]).fetchone()):
         return None
-    oid, order_matters, forbids_copy, changes_rows, readable, may_use_scratch = found
+    oid, order_matters, may_read_rows, forbids_copy, changes_rows, readable, may_use_scratch = found
     columns, not_null = [], set()
     for name, declared, base, spelled, is_text, labels, refuses_null, has_default, generated in connection.execute(
         _COLUMNS, [oid, list(NULL_WORDS), oid]
@@ -175,6 +181,7 @@ def describe(connection: Connection, table: TableName) -> Relation | None:
         Table(table, columns, keys),
         oid,
         order_matters,
+        may_read_rows,
         forbids_copy,
         readable,
         may_use_scratch,

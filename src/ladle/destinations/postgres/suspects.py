@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from ladle.destinations.base import ORDINAL, TableName
 from ladle.destinations.postgres.catalog import Relation
+from ladle.schema.columns import Kind
 
 NOT_NULL, FOREIGN_KEY, UNIQUE, CHECK = "23502", "23503", "23505", "23514"
 
@@ -37,6 +38,7 @@ def _all(relation: Relation, broken: Collection[str], quote: Quote) -> Iterator[
     def filled(names: Sequence[str]) -> str:
         return " and ".join(f"{quote(name)} is not null" for name in names)
 
+    integers = {column.name for column in relation.table.columns if column.kind is Kind.INTEGER}
     for name in relation.not_null if NOT_NULL in broken else ():
         yield Probe([name], f"{quote(name)} is null")
     for check in relation.checks if CHECK in broken else ():
@@ -47,4 +49,7 @@ def _all(relation: Relation, broken: Collection[str], quote: Quote) -> Iterator[
         rank = f"row_number() over (partition by {', '.join(map(quote, key))} order by {ORDINAL.name})"
         repeats = f"select {ORDINAL.name} from (select {ORDINAL.name}, {rank} from batch where {filled(key)}) as ranked"
         yield Probe(key, f"{ORDINAL.name} in ({repeats} where row_number > 1)")
-        yield Probe(key, f"{lookup(relation.table.name, key, key)} is not null")
+        taken, name = f"{lookup(relation.table.name, key, key)} is not null", quote(key[0])
+        if len(key) == 1 and key[0] in integers:  # ids mostly rise, and then need no lookup
+            taken = f"{name} <= (select max({name}) from {quote(relation.table.name)}) and {taken}"
+        yield Probe(key, taken)
