@@ -169,6 +169,8 @@ def _convert(name: str, value: Any) -> Any:
             return _chosen(name, value)
         case Form.TEXT | Form.FUNCTION, str() if value:
             return value
+        case Form.TEXT, int() if name == "sheet":
+            return str(value)
         case Form.FUNCTION, _ if callable(value):
             return value
         case Form.CHARACTER, str():

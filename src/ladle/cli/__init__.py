@@ -1,6 +1,7 @@
 """The `ladle` command. Each subcommand is a module with `configure(parser)` and `run(args) -> exit status`."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ COMMANDS = {
     "pause": "pause a run at the next batch border",
     "resume": "continue a paused, interrupted or failed run",
     "cancel": "end a run at the next batch border",
-    "alerts": "send a test alert",
+    "alerts": "send a test alert, or list the latest alerts",
     "export": "print a run's flow as ladle.toml text",
     "receipt": "print signed evidence of a run",
     "verify": "check a receipt's signature",
@@ -32,6 +33,8 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's text may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     if not words or words[0] not in COMMANDS:
         return _overview(words)

@@ -5,8 +5,9 @@ import argparse
 from ladle.cli import DONE, FAILED
 from ladle.cli.load import add_flows_option
 from ladle.cli.recalling import current_history
-from ladle.cli.text import aligned, local_time, say, show
+from ladle.cli.text import aligned, say, show
 from ladle.errors import LadleError
+from ladle.flows.durations import local_time
 from ladle.flows.file import find_flow
 from ladle.jobs import outbox
 from ladle.jobs.channels import Kind, default_channels, urls_of

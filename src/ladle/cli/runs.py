@@ -8,9 +8,9 @@ from ladle.cli import DONE
 from ladle.cli.progress import amounts, heading
 from ladle.cli.recalling import current_history, say_what_it_waits_for
 from ladle.cli.summary import accounting, summary_lines
-from ladle.cli.text import aligned, local_time, say, show
+from ladle.cli.text import aligned, say, show
 from ladle.engine.report import Summary
-from ladle.flows.durations import format_duration
+from ladle.flows.durations import format_duration, local_time
 from ladle.jobs.advice import way_on
 from ladle.jobs.database import History
 from ladle.jobs.history import get_run, list_runs, summary_of

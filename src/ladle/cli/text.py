@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime
 
 
 def printable(text: str) -> str:
@@ -38,7 +37,3 @@ def say(message: str) -> None:
 def printable_lines(text: str) -> str:
     """A message may hold statements to run, or a traceback."""
     return "\n".join(map(printable, text.split("\n")))
-
-
-def local_time(moment: float) -> str:
-    return f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}"

@@ -36,6 +36,11 @@ class Address:
     def has_password(self) -> bool:
         return any("password" in name and value for name, value in self.settings.items())
 
+    def check_table(self, table: str | None) -> None:
+        """Only in a file is a table named after its source."""
+        if not table and not self.is_file:
+            raise UsageError(f"Name the table in {self.shown} with --table.")
+
     @classmethod
     def parse(cls, dest: str) -> "Address":
         scheme, is_url, rest = dest.partition("://")

@@ -62,7 +62,7 @@ def _deliver_file(sink: Sink, state: SinkState, job: Job, source: Source, group:
         claim = claim_for(job, file, Route.DIRECT, group)
         if isinstance(claim, Done):
             return outcomes.passed_over(source, claim)
-        remembered = job.ledger.remembered_styles() | {name: style for _, name, _, style in claim.plan if style}
+        remembered = job.ledger.remembered_styles(claim)
         planner = job.planner(file, None, remembered)
         claim = survey(job, file, claim, planner)
         typist = Typist(planner, planner.plan(claim.survey.evidence)) if claim.survey.evidence else None

@@ -43,13 +43,13 @@ def _load_file(job: Job, source: Source, group: str) -> FileSummary:
     if done := untouched(job, source, group):
         return outcomes.passed_over(source, done)
     db = job.db
-    with job.open(source) as file, db.lock(job.table, file=source.name), db.lock(job.table, file=file.head[0]):
+    with job.open(source) as file, db.lock(job.table, file=source.name), db.lock(job.table, file=file.head.digest):
         claim = claim_for(job, file, Route.DIRECT, group)
         if isinstance(claim, Done):
             return outcomes.passed_over(source, claim)
         table = existing(job)
         # The rows that are in have settled their day order for the rest.
-        remembered = job.ledger.remembered_styles() | {name: style for _, name, _, style in claim.plan if style}
+        remembered = job.ledger.remembered_styles(claim)
         planner = job.planner(file, table, remembered)
         claim = survey(job, file, claim, planner)
         plan = planner.plan(claim.survey.evidence)

@@ -23,7 +23,7 @@ from ladle.engine.report import Counts, Phase, Progress, Watcher
 from ladle.engine.survey import check_rejects, findings
 from ladle.engine.tracker import Tracker
 from ladle.engine.transform import Transform
-from ladle.errors import BadFile, Refused, UsageError
+from ladle.errors import BadFile, Refused
 from ladle.options import Options
 from ladle.schema.convert import as_strings
 from ladle.schema.plan import Plan, Planner
@@ -63,8 +63,7 @@ class Inspection:
 def inspect(name: str, dest: str | None, options: Options, watcher: Watcher, rows: int = 5) -> Iterator[Inspection]:
     """One for each file that the name stands for. With no destination, the types are those for SQLite."""
     address = Address.parse(dest) if dest else Address("sqlite", "", _IN_MEMORY)
-    if not options.table and not address.is_file:
-        raise UsageError(f"Name the table in {address.shown} with --table.")
+    address.check_table(options.table)
     if address.path and not address.path.exists():  # connecting would create it
         address = replace(address, path=_IN_MEMORY)
     tracker, transform = Tracker(watcher), Transform.of(options)

@@ -134,10 +134,10 @@ class Ledger:
         for found in keyset_pages(page, lambda claim: claim.id, size=20):
             yield from found.rows
 
-    def remembered_styles(self) -> dict[str, str]:
-        """The day orders and decimal marks that the latest loads settled, by column."""
+    def remembered_styles(self, *current: Claim) -> dict[str, str]:
+        """The day orders and decimal marks that the latest loads settled, by column. A current one's come first."""
         latest = self.select("target = ? and status in ('finished', 'replaced')", [self.target], _MAX_REMEMBERED)
-        return {column: style for claim in reversed(latest) for _, column, _, style in claim.plan if style}
+        return {column: style for claim in (*reversed(latest), *current) for _, column, _, style in claim.plan if style}
 
     def select(self, condition: str, values: Sequence[Any], limit: int, order: str = "updated_at desc") -> list[Claim]:
         sql = (

@@ -38,8 +38,7 @@ def load(names: Sequence[str], dest: str | Sink, options: Options, watcher: Watc
 
         address, options, attempt = route_to(dest, options)
     transform = Transform.of(options)
-    if not options.table and not address.is_file:
-        raise UsageError(f"Name the table in {address.shown} with --table.")
+    address.check_table(options.table)
 
     def on_spool(name: str, size: int) -> None:
         tracker.check_stop()

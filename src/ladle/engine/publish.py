@@ -35,7 +35,7 @@ def create(job: Job, parts: Parts) -> dict[Source, FileSummary]:
         }
 
 
-def merge(job: Job, parts: Parts, typist: Typist, table: Table, stage: TableName) -> dict[Source, FileSummary]:
+def merge(job: Job, parts: Parts, typist: Typist, stage: TableName) -> dict[Source, FileSummary]:
     db, ledger, replacing = job.db, job.ledger, job.options.mode == "replace"
     target = Target(job.table, typist.plan.columns, typist.key)
     staged = _announce(job, parts)

@@ -52,7 +52,7 @@ class _Staging:
         typist = self._fill_from_one(self.sources[0]) if len(self.sources) == 1 else self._fill_from_many()
         if typist:
             job.tracker.note(*typist.plan.notes)
-            published = merge(job, self.parts, typist, table, self.stage) if table else create(job, self.parts)
+            published = merge(job, self.parts, typist, self.stage) if table else create(job, self.parts)
             self.results |= published
         job.tracker.claim = None
         return [self.results[source] for source in self.sources]

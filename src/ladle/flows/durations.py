@@ -1,6 +1,7 @@
 """Lengths of time as people write them."""
 
 import re
+from datetime import datetime
 
 from ladle.errors import UsageError
 
@@ -25,3 +26,7 @@ def format_duration(seconds: float) -> str:
             rest = whole % unit // part
             return f"{whole // unit} {name}" + (f" {rest} {part_name}" if rest else "")
     return f"{whole} s"
+
+
+def local_time(moment: float) -> str:
+    return f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}"

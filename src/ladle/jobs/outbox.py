@@ -37,7 +37,6 @@ class Message:
     reached: frozenset[str]
     """Tags of the URLs that have it already."""
     problem: str | None
-    sent: float | None
 
 
 def add(history: History, key: str, kind: Kind, flow: Flow, title: str, body: str) -> None:
@@ -56,8 +55,8 @@ def add(history: History, key: str, kind: Kind, flow: Flow, title: str, body: st
     )
 
 
-def recent(history: History, limit: int = 20) -> list[Message]:
-    return _select(history, "true order by seq desc", limit=limit)
+def recent(history: History) -> list[Message]:
+    return _select(history, "true order by seq desc", limit=20)
 
 
 def flush(history: History, *, wait: bool = True) -> None:
@@ -132,7 +131,7 @@ def prune(history: History, batch: int) -> None:
 def _select(history: History, clause: str, *parameters: object, limit: int) -> list[Message]:
     messages = []
     for row in history.rows(f"select * from outbox where {clause} limit ?", *parameters, limit):
-        del row["id"]
+        del row["id"], row["sent"]
         row["kind"], row["flow"] = Kind(row["kind"]), Flow.from_json(json.loads(row["flow"]))
         messages.append(Message(**{**row, "reached": frozenset(row["reached"].split())}))
     return messages

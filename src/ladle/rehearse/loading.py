@@ -9,7 +9,6 @@ from ladle.bounded import read_file
 from ladle.destinations.address import Address
 from ladle.engine.budget import SUPERVISOR_BYTES
 from ladle.engine.report import Counts, Summary
-from ladle.errors import UsageError
 from ladle.flows.flow import Flow
 from ladle.rehearse.child import Order
 from ladle.rehearse.measure import Measured, measure
@@ -25,8 +24,7 @@ class Load(Subject):
         dest, options = flow.dest(), flow.load_options()
         super().__init__(options.memory)
         address = Address.parse(dest)
-        if not options.table and not address.is_file:
-            raise UsageError(f"Name the table in {address.shown} with --table.")
+        address.check_table(options.table)
         self.options = replace(options, table=options.table or stem)
         self.times, self.folder, self.home = times, folder, flow.folder
         self.scratch = open_scratch(dest, self.options, folder)

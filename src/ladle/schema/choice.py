@@ -104,14 +104,14 @@ def _number(facts: Facts, context: Context) -> Choice:
         raise Doubt(f"{_at(comma)} may be a list or a code; if it is a number, give --decimal-mark ,")
     shapes = {name: SHAPES[name] for name in facts if name in SHAPES}
     kinds = {name: shape.comma if mark == COMMA else shape.point for name, shape in shapes.items()}
+    if context.rules.traits.free_decimals and fact.SCIENTIFIC not in facts:
+        kinds = {name: Kind.DECIMAL if kind is Kind.FLOAT else kind for name, kind in kinds.items()}
     vouching = [kind for name, kind in kinds.items() if not shapes[name].weak and name != "1"]
     if "huge" in facts and set(vouching) <= {Kind.INTEGER}:
         raise Doubt(f"{_at(facts['huge'])} is too large for a 64-bit integer")
     if not vouching and not told and (code := _first(facts, (name for name in shapes if shapes[name].weak))):
         raise Doubt(f"{_at(code)} may be a code; if it is a number, give --type")
     kind = next(kind for kind in (Kind.FLOAT, Kind.DECIMAL, Kind.INTEGER) if kind in kinds.values())
-    if context.rules.traits.free_decimals and Kind.DECIMAL in vouching and fact.SCIENTIFIC not in facts:
-        kind = Kind.DECIMAL
     if lost := would_lose_digits(kind, facts, context.rules):
         raise Doubt(f"{_at(lost)} has more digits than {context.rules.traits.name} can keep in a number")
     widest = _first(facts, (name for name in kinds if kinds[name] is kind))

@@ -15,7 +15,8 @@ Quote = Callable[[str | TableName], str]
 class Probe(NamedTuple):
     columns: Sequence[str]
     condition: str
-    """True for a row of `batch` that breaks the constraint."""
+    """True for one of the rows that breaks the constraint."""
+    rows: str = "batch"
 
 
 def probes(relation: Relation, broken: Collection[str], given: Collection[str], quote: Quote) -> list[Probe]:
@@ -25,7 +26,7 @@ def probes(relation: Relation, broken: Collection[str], given: Collection[str], 
 
 def query(scratch: str, found: Sequence[Probe]) -> str:
     """For the ordinals of the suspects in that table."""
-    selects = (f"select {ORDINAL.name} from batch where {probe.condition}" for probe in found)
+    selects = (f"select {ORDINAL.name} from {probe.rows} where {probe.condition}" for probe in found)
     return f"with batch as not materialized (table {scratch}) {' union '.join(selects)}"
 
 
@@ -47,8 +48,7 @@ def _all(relation: Relation, broken: Collection[str], quote: Quote) -> Iterator[
         yield Probe(link.columns, f"{filled(link.columns)} and {lookup(link.parent, link.keys, link.columns)} is null")
     for key in map(sorted, relation.table.unique_keys) if UNIQUE in broken and relation.readable else ():
         rank = f"row_number() over (partition by {', '.join(map(quote, key))} order by {ORDINAL.name})"
-        repeats = f"select {ORDINAL.name} from (select {ORDINAL.name}, {rank} from batch where {filled(key)}) as ranked"
-        yield Probe(key, f"{ORDINAL.name} in ({repeats} where row_number > 1)")
+        yield Probe(key, "row_number > 1", f"(select {ORDINAL.name}, {rank} from batch where {filled(key)}) as ranked")
         taken, name = f"{lookup(relation.table.name, key, key)} is not null", quote(key[0])
         if len(key) == 1 and key[0] in integers:  # ids mostly rise, and then need no lookup
             taken = f"{name} <= (select max({name}) from {quote(relation.table.name)}) and {taken}"

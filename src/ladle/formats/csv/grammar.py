@@ -92,6 +92,8 @@ class Grammar:
 
     def fields(self, record: bytes, max_fields: int) -> list[bytes]:
         """As they are written. Past `max_fields`, the rest is left out."""
+        if not (self.escape or self.dialect.padded or (self.quote and self.quote in record)):
+            return b"".join(record.splitlines()[:1]).split(self.dialect.separator.encode(), max_fields)[:max_fields]
         fields, position = list[bytes](), 0
         while len(fields) < max_fields and (found := self._field.match(record, position)):
             fields.append(found[1])
@@ -103,7 +105,8 @@ class Grammar:
     def value(self, field: bytes) -> bytes | None:
         if self.quote and field.startswith(self.quote):
             return self._unquote.sub(rb"\1", field[1:-1])
-        return field if field == b"\\N" else self._unescape.sub(rb"\1", field) or None
+        is_escaped = self.escape and field != b"\\N"
+        return (self._unescape.sub(rb"\1", field) if is_escaped else field) or None
 
     def spell(self, values: Iterable[bytes | None]) -> bytes:
         """A record in plain quoting, with no escapes and no padding."""

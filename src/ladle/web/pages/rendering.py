@@ -4,14 +4,13 @@ import os
 import re
 import time
 from collections.abc import Mapping
-from datetime import datetime
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from ladle.flows.durations import DAY, HOUR, MINUTE, format_duration
+from ladle.flows.durations import DAY, HOUR, MINUTE, format_duration, local_time
 from ladle.jobs.records import Run, iso
 from ladle.jobs.states import State
 from ladle.units import counted, format_size
@@ -28,10 +27,6 @@ def render(
         needs_token=bool(site_of(request).token), zone=time.strftime("%Z"), **values
     )
     return HTMLResponse(_UNSEEN.sub(lambda found: ascii(found[0])[1:-1], page), status, headers)
-
-
-def _clock(moment: float) -> str:
-    return f"{datetime.fromtimestamp(moment):%Y-%m-%d %H:%M:%S}"
 
 
 def _relative(moment: float) -> str:
@@ -67,7 +62,7 @@ _templates = Environment(
 )
 _templates.filters.update(
     brief=_brief,
-    clock=_clock,
+    clock=local_time,
     counted=counted,
     duration=format_duration,
     iso=iso,
