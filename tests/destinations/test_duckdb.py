@@ -1,5 +1,6 @@
 """What sets DuckDB apart."""
 
+import itertools
 import subprocess
 import sys
 from datetime import time
@@ -8,7 +9,7 @@ from uuid import UUID
 import pytest
 
 from ladle.engine import admin
-from ladle.errors import DestinationError, Refused, Stopped
+from ladle.errors import BadFile, DestinationError, Refused, Stopped, TooManyRejects
 from tests.contract import conftest as fixtures
 from tests.contract.places import DuckDB, OnWait
 from tests.support import killing
@@ -57,14 +58,43 @@ def test_rows_keep_their_order_and_a_new_table_gets_full_row_groups(duckdb):
     assert duckdb.column("select count(distinct row_group_id) from pragma_storage_info('t')")[0] <= 6
 
 
-def test_batches_that_share_a_commit_survive_a_stop_and_are_staged_again_after_a_kill(duckdb):
-    path = duckdb.file(numbered(100_000, name="x" * 50))
-    assert killing.was_killed(duckdb, [path], 14)
+def test_batches_that_share_a_commit_are_kept_at_a_stop(duckdb):
+    path, stopper = duckdb.file(numbered(300_000, name="x" * 50)), Listener()
+    stopper.should_stop = lambda: sum(seen.phase == "writing" for seen in stopper.seen) > 1
     with pytest.raises(Stopped):
-        duckdb.load_files(path, watcher=(stopped := Listener(stop_at=1)))
-    assert duckdb.column("select count(*) from _ladle_stage_t")[0] >= stopped.seen[-1].counts.written > 0
+        duckdb.load_files(path, watcher=stopper, memory="200MB")
+    assert 0 < duckdb.column("select count(*) from _ladle_stage_t")[0] == stopper.seen[-1].counts.written < 300_000
     duckdb.load_files(path)
-    assert duckdb.ids() == list(range(100_000))
+    assert duckdb.column("select id from t") == list(range(300_000))
+
+
+def test_a_kill_costs_just_the_batches_of_one_commit(duckdb):
+    path, staged, steps = duckdb.file(numbered(1_200_000)), 0, itertools.count(1)
+    while not staged:
+        assert killing.was_killed(duckdb, [path], next(steps))
+        if "_ladle_stage_t" in duckdb.tables():
+            [staged] = duckdb.column("select count(*) from _ladle_stage_t")
+    assert staged < 1_200_000
+    duckdb.load_files(path)
+    assert duckdb.sql("select count(*), count(*) filter (id = rowid) from t") == [(1_200_000, 1_200_000)]
+
+
+def test_rejects_among_batches_that_share_a_commit(duckdb):
+    rows = (f"{number},a,surplus\n" if number % 10_000 == 9999 else f"{number},a\n" for number in range(300_000))
+    path = duckdb.file("id,name\n" + "".join(rows))
+    with pytest.raises(TooManyRejects, match="line 10001"):
+        duckdb.load_files(path, max_rejects=20)
+    assert duckdb.load_files(path).written == 299_970
+    assert [line for line, *_ in duckdb.rejects()] == list(range(10_001, 300_002, 10_000))
+
+
+def test_what_a_late_batch_shows_reaches_the_user_as_it_is(duckdb):
+    sound = numbered(300_000).encode()
+    with pytest.raises(BadFile, match="line 300002: the byte 0xFF"):
+        duckdb.load(sound + b"1,\xff\n")
+    assert "t" not in duckdb.tables()
+    duckdb.load(sound + b"x,a\n")
+    assert duckdb.sql("select count(distinct id), max(id) from t") == [(300_001, "x")]
 
 
 def test_an_index_that_outgrows_the_memory_is_refused_and_loads_with_more(duckdb):

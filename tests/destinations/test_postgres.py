@@ -26,7 +26,7 @@ def guest(postgres):
 
 
 def test_a_new_table_has_roomy_types_and_is_logged_and_analysed(postgres):
-    postgres.load("a,b,c,d,e,f,g,h\n1,0.10,1e-3,true,2024-01-31,2024-01-31 10:00,2024-01-31T10:00:00Z,x\n")
+    postgres.load("a,b,c,d,e,f,g,h\n1,0.10,1.5e3,true,2024-01-31,2024-01-31 10:00,2024-01-31T10:00:00Z,x\n")
     types = "select format_type(atttypid, atttypmod) from pg_attribute where attrelid = 't'::regclass and attnum > 0"
     assert " ".join(postgres.column(f"{types} order by attnum")) == (
         "bigint numeric double precision boolean date timestamp without time zone timestamp with time zone text"
@@ -48,16 +48,58 @@ def test_decimals_keep_their_digits_as_written(postgres, batch_size):
         "1." + "23" * 30,
         "-9999.9999",
     ]
-    postgres.load("id,v\n" + "".join(f"{n},{value}\n" for n, value in enumerate(values)), batch_size=batch_size)
+    postgres.load("id,x,v\n" + "".join(f"{n},x,{value}\n" for n, value in enumerate(values)), batch_size=batch_size)
     assert postgres.column("select v::text from t order by id") == values
 
 
+@pytest.mark.parametrize("others", ["id", "id,x,y,z"], ids=["as text", "in binary"])
 @settings(max_examples=40)
 @given(st.lists(st.tuples(decimals, decimals), min_size=1, max_size=8))
-def test_any_decimals_arrive_as_written(postgres, rows):
-    postgres.sql("drop table if exists t", "create table t (id bigint, a numeric, b numeric)")
-    postgres.load("id,a,b\n" + "".join(f"{n},{a},{b}\n" for n, (a, b) in enumerate(rows)), again=True)
+def test_any_decimals_arrive_as_written(postgres, others, rows):
+    names = others.split(",")
+    postgres.sql("drop table if exists t", f"create table t (a numeric, b numeric, {' int, '.join(names)} int)")
+    lines = (f"{a},{b}" + f",{number}" * len(names) + "\n" for number, (a, b) in enumerate(rows))
+    postgres.load(f"a,b,{others}\n" + "".join(lines), again=True)
     assert postgres.sql("select a::text, b::text from t order by id") == rows
+
+
+@pytest.mark.parametrize("late", ["5e-05", "5e+05"])
+def test_only_a_large_exponent_makes_a_column_float_however_late_it_comes(postgres, late):
+    values = ["0.25"] * 500 + [late]
+    text = "id,name,v\n" + "".join(f"{number},a,{value}\n" for number, value in enumerate(values))
+    postgres.load_files(postgres.file(text), batch_size=1000, watcher=(listener := Listener()))
+    expected = ("numeric", "0.00005") if late == "5e-05" else ("double precision", "500000")
+    assert postgres.sql("select pg_typeof(v)::text, v::text from t where id = 500") == [expected]
+    assert any(seen.phase == "surveying" for seen in listener.seen) == (late == "5e+05")
+
+
+def test_first_statistics_are_coarse_and_never_replace_fine_ones(postgres):
+    bounds = (
+        "select cardinality(histogram_bounds::text::bigint[]) from pg_stats where tablename = 't' and attname = 'id'"
+    )
+    postgres.load(numbered(1000))
+    assert postgres.column(bounds) == [51]
+    postgres.load(numbered(1000, 1010), name="more.csv")
+    assert postgres.column(bounds) == [101]
+
+
+def test_a_keyed_table_gets_its_rows_in_order_and_the_first_of_a_key(postgres):
+    postgres.sql("create table t (id bigint primary key, name text, arrival serial)")
+    text = "id,name\n" + "".join(f"{number},first\n{max(0, number - 20)},again\n" for number in range(300))
+    summary = postgres.load(text, batch_size=1000)
+    assert (summary.written, summary.rejected) == (300, 300)
+    assert postgres.sql("select id, name from t order by arrival") == [(number, "first") for number in range(300)]
+
+
+@pytest.mark.parametrize("rule", ["references t", "check (is_known(parent))"])
+def test_a_rule_that_looks_for_earlier_rows_finds_them(postgres, rule):
+    postgres.sql(
+        "create function is_known(wanted bigint) returns bool strict language plpgsql"
+        " as 'begin return exists (select from t where id = wanted); end'",
+        f"create table t (id bigint primary key, parent bigint {rule})",
+    )
+    rows = "".join(f"{number},{number - 40 if number >= 40 else ''}\n" for number in range(1000))
+    assert postgres.load(f"id,parent\n{rows}", batch_size=1000).written == 1000
 
 
 def test_values_are_not_bent_to_a_columns_type(postgres):

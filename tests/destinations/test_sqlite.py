@@ -90,3 +90,10 @@ def test_a_load_leaves_no_file_but_the_database(sqlite):
     sqlite.load(numbered(1))
     assert sorted(path.name for path in sqlite.folder.iterdir()) == ["in.csv", "out.db"]
     assert sqlite.sql("pragma journal_mode") + sqlite.sql("select tbl from sqlite_stat1") == [("delete",), ("t",)]
+
+
+@pytest.mark.parametrize("mode", ["delete", "wal"])
+def test_the_files_journal_mode_stays(sqlite, mode):
+    sqlite.sql(f"pragma journal_mode = {mode}", "create table other (a)")
+    sqlite.load(numbered(100), batch_size=500)
+    assert sqlite.column("pragma journal_mode") == [mode]

@@ -1,11 +1,17 @@
 from datetime import date
 from decimal import Decimal
+from types import SimpleNamespace
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from ladle.engine import python_rows
+from ladle.engine.transform import Transform
 from ladle.errors import BadFile, Refused, Stopped, TooManyRejects, UsageError
+from ladle.formats.base import Records
 from tests.support.databases import Listener, numbered
 
 
@@ -93,3 +99,32 @@ def test_a_transform_that_cannot_be_had_is_named(sqlite, code, name, message):
     sqlite.file(code, "t.py")
     with pytest.raises(UsageError, match=message):
         sqlite.load(numbered(1), transform=f"{sqlite.folder}/{name}")
+
+
+EDITS = {
+    "keep": lambda row: row,
+    "skip": lambda row: None,
+    "fail": lambda row: row["missing"],
+    "change": lambda row: row | {"name": "changed"},
+    "add": lambda row: row | {"extra": "new"},
+    "remove": lambda row: {"id": row["id"]},
+}
+
+
+@settings(max_examples=200)
+@given(st.lists(st.sampled_from(["keep"] * 10 + list(EDITS)), max_size=12), st.integers(1, 4))
+def test_rows_come_back_the_same_however_a_batch_is_sliced(edits, slice_rows):
+    rows = [{"id": str(number), "name": None if number % 3 else "a"} for number in range(len(edits))]
+    batch = pa.RecordBatch.from_pylist(rows, pa.schema([("id", pa.string()), ("name", pa.string())]))
+    transform = Transform(lambda row: EDITS[edits[int(row["id"])]](row), "", by_batch=False, max_rejects=100)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(python_rows, "_CELLS_AT_A_TIME", 0)
+        patch.setattr(python_rows, "_MIN_ROWS", slice_rows)
+        result = transform.apply(Records(batch, SimpleNamespace(line=int, raw=str)))
+    kept = [number for number, edit in enumerate(edits) if edit not in ("skip", "fail")]
+    expected = [EDITS[edits[number]](rows[number]) for number in kept]
+    gaps = dict.fromkeys(name for row in expected for name in row)
+    assert result.rows.to_pylist() == [gaps | row for row in expected]
+    assert list(map(result.places.line, range(len(kept)))) == kept
+    assert [reject.line for reject in result.rejects] == [at for at, edit in enumerate(edits) if edit == "fail"]
+    assert result.skipped == edits.count("skip")

@@ -130,6 +130,7 @@ LONG = "x" * (100 * KB)
     [
         (["a"] * 5000 + [LONG] * 100, {}),
         (pa.array(["a"] * 5000 + [LONG] * 100).dictionary_encode(), {}),
+        ([*map(str, range(5000)), *[LONG] * 100], {}),
         (["a"] * 5000 + [LONG] * 100, {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"}),
         (
             [None] * 5000 + [LONG] * 100,
@@ -139,7 +140,16 @@ LONG = "x" * (100 * KB)
         ([[]] * 5000 + [[[0, 1]] * 10_000] * 100, {"data_page_version": "2.0"}),
         ([{"a": ["a"]}] * 5000 + [{"a": [LONG]}] * 100, {"compression": "lz4"}),
     ],
-    ids=["dictionary", "categories", "prefixes", "prefixes in v2", "lists", "lists of lists", "nested strings"],
+    ids=[
+        "dictionary",
+        "categories",
+        "many entries",
+        "prefixes",
+        "prefixes in v2",
+        "lists",
+        "lists of lists",
+        "nested strings",
+    ],
 )
 def test_pieces_are_sized_by_what_they_decode_to(save, values, settings):
     result = read(save({"a": values}, **{"compression": "zstd"} | settings), MB, places=False)

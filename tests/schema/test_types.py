@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from ladle.destinations.postgres import Postgres
 from ladle.destinations.sqlite import SQLite
 from ladle.options import Options
+from ladle.schema.cells import all_match, matches, may_hold
 from ladle.schema.choice import Context, choose
 from ladle.schema.columns import Column, Kind
 from ladle.schema.convert import Rules, convert
@@ -50,6 +51,8 @@ def utc(*parts):
         (["1.234,50", "2.000", "1\u00a0000,5"], "decimal", ["1234.50", "2000", "1000.5"]),
         (["\N{MINUS SIGN}4.25"], "decimal", ["-4.25"]),
         (["1.234", "2.500"], "decimal", ["1.234", "2.500"]),
+        (["0.25", "3e-08", "1.5E-3"], "decimal", ["0.25", "3e-08", "1.5E-3"]),
+        (["0.25", "3e-100"], "float", [0.25, 3e-100]),
         (["0.25", "3e-08", "12E3", "-inf"], "float", [0.25, 3e-08, 12000.0, float("-inf")]),
         (["true", "FALSE", "null"], "boolean", [True, False, None]),
         (["2024-01-31", "2024/2/1", "3 Feb 2024"], "date", [date(2024, 1, 31), date(2024, 2, 1), date(2024, 2, 3)]),
@@ -180,7 +183,7 @@ def test_native_values_are_judged_like_written_ones():
     assert stored(pa.array([4.0, 4.5]), Column("c", Kind.INTEGER)) == [4, MISFIT]
     assert stored(pa.array([2**53, 2**53 + 1]), Column("c", Kind.FLOAT)) == [2.0**53, MISFIT]
     assert stored(pa.array([1000, 1], pa.timestamp("ns")), Column("c", Kind.TIMESTAMP))[1] == MISFIT
-    assert stored(pa.array([Decimal("1E-7")]), Column("c", Kind.DECIMAL)) == ["0.0000001"]
+    assert stored(pa.array([Decimal("1E-7")]), Column("c", Kind.DECIMAL, precision=9, scale=7)) == ["0.0000001"]
 
 
 numberish = st.text("0123456789.,-+eE x", min_size=1, max_size=8) | st.from_regex(
@@ -193,7 +196,7 @@ momentish = st.builds(
     st.sampled_from(["", "", "Z", "+01", "-0130", "+23:59", "+24:00", " UTC"]),
 )
 words = st.sampled_from([None, "", "NA", "NaN", "true", "False", "1", "Total", "1,234", "1.234"])
-plain_numbers = st.sampled_from(["7", "0.5", "1e-05", "0.1234567890123456789", "9007199254740993"])
+plain_numbers = st.sampled_from(["7", "0.5", "1e-05", "1e+05", "1.5e-300", "0.1234567890123456789", "9007199254740993"])
 columns = st.one_of(*(st.lists(texts | words, min_size=1, max_size=6) for texts in (numberish, momentish)))
 traits = st.sampled_from([SQLite.traits, Postgres.traits])
 
@@ -231,3 +234,11 @@ def test_values_that_only_repeat_can_be_left_out_of_the_evidence(early, middle, 
 @given(st.floats(allow_nan=False), st.sampled_from(["{!r}", "{:.17g}", "{:.18e}"]))
 def test_a_printed_float_comes_back(number, form):
     assert stored([form.format(number)], Column("c", Kind.FLOAT)) == [number]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.none() | st.text("12.\n", max_size=3), max_size=6), st.integers(0, 3), st.integers(0, 6))
+def test_a_look_at_all_texts_at_once_agrees_with_one_at_each(texts, start, length):
+    values, pattern = pa.array(texts, pa.string())[start : start + length], r"\d+(?:\.\d)?"
+    assert all_match(values, pattern) == (False not in matches(values, pattern).to_pylist())
+    assert may_hold(values, b".") == any("." in text for text in values.drop_null().to_pylist())

@@ -90,8 +90,7 @@ def read_plain(texts: pa.Array, column: Column, traits: Traits) -> pa.Array | No
     if column.kind is Kind.INTEGER:
         values = _plain_integers(texts)
         return values if values is not None and within(values, column.integers) is values else None
-    is_free = traits.free_decimals and column.precision is None
-    if not are_plain(texts, ANY_EXPONENT if column.kind is Kind.FLOAT else SMALL_EXPONENT if is_free else ""):
+    if not are_plain(texts, _exponent_taken(column, traits)):
         return None
     values = _fit(texts, column, traits)
     return values if values.null_count == texts.null_count else None
@@ -110,7 +109,8 @@ def read(texts: pa.Array, column: Column, traits: Traits, mark: str) -> Reading:
     plain = keep(texts, matches(texts, "|".join([number, *specials]) if column.kind is Kind.FLOAT else number))
     group = r"\." if mark == COMMA else ","
     plain = pc.replace_substring(pc.replace_substring_regex(plain, rf"^\+|{group}|{_SPACES}", ""), mark, POINT)
-    if column.kind is not Kind.FLOAT and (odd := pc.invert(matches(plain, _PLAIN))).true_count:
+    taken = f"{_PLAIN}(?:{_exponent_taken(column, traits)})?"
+    if column.kind is not Kind.FLOAT and (odd := pc.invert(matches(plain, taken))).true_count:
         plain = pc.coalesce(per_distinct(keep(plain, odd), _written_out, pa.string()), keep(plain, pc.invert(odd)))
     if column.kind is Kind.INTEGER:
         plain = pc.replace_substring_regex(plain, r"\.0+$", "")
@@ -137,6 +137,12 @@ def as_floats(plain: pa.Array, single: bool = False) -> pa.Array:
     odd = unsure.filter(pc.not_equal(unsure, floats.filter(pc.invert(sure)).cast(pa.string()))).unique()
     lost = [text for text in odd.to_pylist() if not _survives(text, single)]
     return keep(floats, pc.invert(pc.is_in(plain, pa.array(lost, pa.string())))) if lost else floats
+
+
+def _exponent_taken(column: Column, traits: Traits) -> str:
+    """A pattern for those that need not be written out."""
+    is_free = column.kind is Kind.DECIMAL and traits.free_decimals and column.precision is None
+    return ANY_EXPONENT if column.kind is Kind.FLOAT else SMALL_EXPONENT if is_free else ""
 
 
 def _plain_integers(texts: pa.Array) -> pa.Array | None:
