@@ -14,10 +14,10 @@ CHUNK_ROWS = 100_000
 def with_duckdb(path, url):
     import duckdb
 
-    config = {"preserve_insertion_order": url.endswith(".duckdb"), "autoinstall_known_extensions": False}
-    if url.endswith(".duckdb"):
-        duckdb.connect(url, config=config).execute(f"create table t as from read_csv('{path}')").close()
+    if url.endswith(".duckdb"):  # in the file's order, as ladle keeps it
+        duckdb.connect(url).execute(f"create table t as from read_csv('{path}')").close()
         return
+    config = {"preserve_insertion_order": False, "autoinstall_known_extensions": False}
     kind = "postgres" if "://" in url else "sqlite"
     package = Path(files(f"duckdb_extension_{kind}_scanner"))
     with duckdb.connect(config=config) as connection:

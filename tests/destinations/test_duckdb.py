@@ -71,6 +71,8 @@ def test_batches_that_share_a_commit_are_kept_at_a_stop(duckdb):
 def test_a_kill_costs_just_the_batches_of_one_commit(duckdb):
     path, staged, steps = duckdb.file(numbered(1_200_000)), 0, itertools.count(1)
     while not staged:
+        for file in duckdb.folder.glob("*.duckdb*"):
+            file.unlink()
         assert killing.was_killed(duckdb, [path], next(steps))
         if "_ladle_stage_t" in duckdb.tables():
             [staged] = duckdb.column("select count(*) from _ladle_stage_t")
