@@ -19,6 +19,10 @@ DATABASES = {
 
 
 def connect(address: Address, options: Options, waiting: "Waiting", run: str) -> "Database":
+    return database_class(address)(address, options, waiting, run)
+
+
+def database_class(address: Address) -> "type[Database]":
     module, _, name = DATABASES[address.kind].rpartition(".")
-    database: Database = getattr(import_module(f"{__name__}.{module}"), name)(address, options, waiting, run)
-    return database
+    found: type[Database] = getattr(import_module(f"{__name__}.{module}"), name)
+    return found

@@ -57,6 +57,15 @@ def may_hold(texts: pa.Array, part: bytes) -> bool:
     return part in data[ends[0] : ends[-1]].to_pybytes()
 
 
+def byte_at(texts: pa.Array, index: int) -> bytes:
+    """That byte of each value, several times quicker than by slicing. Every value must have it."""
+    _, borders, data = texts.buffers()
+    starts_or_ends = pa.Array.from_buffers(pa.int32(), len(texts), [None, borders], offset=texts.offset + (index < 0))
+    every_byte = pa.Array.from_buffers(pa.uint8(), data.size, [None, data])
+    found = every_byte.take(pc.add(starts_or_ends, pa.scalar(index, pa.int32())))
+    return bytes(found.buffers()[1][: len(texts)])
+
+
 def lengths(texts: pa.Array) -> tuple[int, int]:
     """Of the shortest and the longest value, in bytes."""
     return bounds(pc.binary_length(texts))

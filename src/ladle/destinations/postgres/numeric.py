@@ -7,7 +7,7 @@ groups of four. The server drops groups of zeros at either end, so all values of
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ladle.schema.cells import bounds, may_hold, split_evenly
+from ladle.schema.cells import bounds, byte_at, first_value, lengths, may_hold, split_evenly
 
 _WORD_DIGITS = 16
 """Four groups, which take 64 bits."""
@@ -27,13 +27,13 @@ def encode_all(columns: list[pa.Array]) -> list[pa.Array | None]:
 def _encode(texts: pa.Array) -> pa.Array | None:
     if may_hold(texts, b"e") or may_hold(texts, b"E"):
         return None
+    scale, (shortest, longest) = len(first_value(texts).partition(".")[2]), lengths(texts)
+    if shortest > scale > 0 and longest <= 19 and not byte_at(texts.drop_null(), -1 - scale).strip(b"."):
+        return _scaled(texts, longest - 1 - scale, scale).view(pa.decimal64(18, scale))  # as pgpq takes them
     point, size = pc.find_substring(texts, "."), pc.binary_length(texts)
     point = pc.if_else(pc.less(point, 0), size, point) if bounds(point)[0] < 0 else point
     scales = pc.max_element_wise(pc.subtract(size, pc.add(point, 1)), 0, skip_nulls=False).cast(pa.int64())
-    whole_digits, (least, most) = bounds(point)[1], bounds(scales)
-    if least == most and whole_digits + most <= 18:  # as pgpq takes them
-        return _scaled(texts, whole_digits, most).view(pa.decimal64(18, most))
-    fraction_digits = -(-most // 4) * 4
+    whole_digits, fraction_digits = bounds(point)[1], -(-bounds(scales)[1] // 4) * 4
     count = -(-(whole_digits + fraction_digits) // _WORD_DIGITS)
     if count > _MAX_WORDS:
         return None

@@ -106,6 +106,8 @@ class Parser:
         """Which rows hold nothing; None if a glance shows that none does."""
         if rows.num_columns == 1:  # there, quotes or spaces are the only way to write a row
             return rows[0].is_null() if rows[0].null_count else None
+        if not rows[0].null_count and not pc.less(rows[0], "!").true_count:
+            return None
         empty = pa.scalar(True)
         for column in rows.columns:
             empty = pc.and_(empty, pc.or_(pc.equal(column, ""), pc.ascii_is_space(column)).fill_null(True))

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ladle.formats.json.keys import ABSENT
 from ladle.formats.json.syntax import MAX_DEPTH, TooDeep, value_end
-from ladle.schema.cells import may_hold, try_cast
+from ladle.schema.cells import byte_at, may_hold, try_cast
 from ladle.schema.origin import Origin
 
 _NULL = pa.scalar(None, pa.binary())
@@ -35,8 +35,7 @@ def to_rows(texts: Iterable[tuple[int, pa.Array]], names: Sequence[str]) -> pa.R
 
 def _typed(values: pa.Array) -> tuple[pa.Array, Origin | None]:
     """A value's first character tells its kind."""
-    heads = pc.binary_slice(values, 0, 1)
-    kinds = heads.buffers()[2].to_pybytes()[: len(heads)]
+    heads = kinds = byte_at(values, 0)
     if b"n" in kinds or ABSENT in kinds:
         values = pc.if_else(_is_one_of(heads, b"n" + ABSENT), _NULL, values)
         kinds = kinds.translate(None, b"n" + ABSENT)
@@ -61,8 +60,9 @@ def _typed(values: pa.Array) -> tuple[pa.Array, Origin | None]:
     return values.view(pa.string()), Origin.JSON if sound and only(b"[{") else Origin.LITERAL
 
 
-def _is_one_of(heads: pa.Array, starts: bytes) -> pa.Array:
-    return pc.is_in(heads, pa.array([bytes([start]) for start in starts]))
+def _is_one_of(heads: bytes, starts: bytes) -> pa.Array:
+    flags = heads.translate(bytes(byte in starts for byte in range(256)))
+    return pa.Array.from_buffers(pa.uint8(), len(flags), [None, pa.py_buffer(flags)]).cast(pa.bool_())
 
 
 def _integers(numbers: pa.Array) -> pa.Array | None:
