@@ -9,8 +9,7 @@ from benchmarks.databases import DATABASES
 from benchmarks.options import parse, some_of
 from benchmarks.results import Results
 
-MEGABYTES = {"orders": 198, "kill": 30}
-OTHER_MEGABYTES = 100
+MEGABYTES, KILL_MEGABYTES = 198, 30
 KILL_SHARE = 0.6
 """The kill comes when the database has grown by this share of the file's size: tables are larger than files."""
 
@@ -28,7 +27,7 @@ def main():
         return
     tools.install()
     with tempfile.TemporaryDirectory(prefix="ladle-benchmark-") as folder:
-        sizes = {shape: args.megabytes or MEGABYTES.get(shape, OTHER_MEGABYTES) for shape in args.shapes}
+        sizes = {shape: args.megabytes or (KILL_MEGABYTES if shape == "kill" else MEGABYTES) for shape in args.shapes}
         files = {
             shape: shapes.write(shape.replace("kill", "orders"), size, Path(folder)) for shape, size in sizes.items()
         }

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ladle.destinations.duckdb import DuckDB
 from ladle.destinations.postgres import Postgres
 from ladle.destinations.sqlite import SQLite
 from ladle.options import Options
@@ -198,7 +199,7 @@ momentish = st.builds(
 words = st.sampled_from([None, "", "NA", "NaN", "true", "False", "1", "Total", "1,234", "1.234"])
 plain_numbers = st.sampled_from(["7", "0.5", "1e-05", "1e+05", "1.5e-300", "0.1234567890123456789", "9007199254740993"])
 columns = st.one_of(*(st.lists(texts | words, min_size=1, max_size=6) for texts in (numberish, momentish)))
-traits = st.sampled_from([SQLite.traits, Postgres.traits])
+traits = st.sampled_from([SQLite.traits, Postgres.traits, DuckDB.traits])
 
 
 @settings(max_examples=400)

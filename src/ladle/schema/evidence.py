@@ -16,6 +16,7 @@ from ladle.schema import moments, numbers
 from ladle.schema.cells import (
     NAN_WORDS,
     NULL_WORDS,
+    all_match,
     first_true,
     first_value,
     keep,
@@ -98,8 +99,11 @@ def only_repeats(values: pa.Array, origin: Origin, known: Set[str], rules: Rules
         is_safe = "1" in known and (longest <= 15 or INEXACT in known)
         return is_safe and numbers.read_plain(texts, Column("", Kind.INTEGER), traits) is not None
     has_exponents = bool(known & {"1e-5", "1.5e5"})
-    may_need_scale = traits.usual_scale and longest > traits.usual_scale and LONG_FRACTION not in known
-    if not has_exponents and (may_need_scale or longest > min(traits.max_decimal_digits)):
+    scale = traits.usual_scale if not has_exponents and LONG_FRACTION not in known else None
+    if scale and longest > scale and not all_match(texts, rf"-?\d+(?:\.\d{{1,{scale}}})?"):
+        return False
+    may_be_too_long = longest > min(traits.max_decimal_digits) and TOO_LONG not in known
+    if may_be_too_long and numbers.read_plain(texts, Column("", Kind.DECIMAL), traits) is None:
         return False
     exponent = numbers.ANY_EXPONENT if SCIENTIFIC in known else numbers.SMALL_EXPONENT if has_exponents else ""
     return numbers.are_plain(texts, exponent) and (
