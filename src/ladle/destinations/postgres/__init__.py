@@ -230,7 +230,7 @@ class Postgres(Database):
         self.execute("savepoint suspect")
         for row in found[: max_refusals + 1]:
             try:
-                self.insert(target, Rows(rows.values.slice(row, 1)))
+                self.insert(target, Rows(alone := rows.values.slice(row, 1), encoding.as_csv(alone)))
             except Refusal as refusal:
                 refusals.append(Refusal(refusal.reason, row))
                 self.execute("rollback to savepoint suspect")
@@ -241,15 +241,16 @@ class Postgres(Database):
     def _suspects(self, target: Target, values: pa.RecordBatch) -> list[int]:
         places = {column.name: at for at, column in enumerate(target.columns)}
         relation = self._relation(target.table)
+        found = set(suspects.repeats(relation, self._broken, dict(zip(places, values.columns, strict=True))))
         if not relation.may_use_scratch or not (probes := suspects.probes(relation, self._broken, places, self.quote)):
-            return []
+            return sorted(found)
         needed = sorted({places[name] for probe in probes for name in probe.columns})
         columns = [*(target.columns[at] for at in needed), ORDINAL]
         scratch = self._scratch(", ".join(map(self.definition, columns)))
         numbered = values.select(needed).append_column(ORDINAL.name, pa.arange(0, len(values)))
         self._copy(scratch, Target(scratch, columns), Rows(numbered))
         self.execute("set local jit = off")  # compiling the query would take longer than running it
-        return sorted(row for (row,) in self.query(suspects.query(self.quote(scratch), probes)))
+        return sorted(found.union(row for (row,) in self.query(suspects.query(self.quote(scratch), probes))))
 
     def _scratch(self, shape: str) -> TableName:
         """An empty temporary table."""

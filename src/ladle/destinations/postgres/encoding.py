@@ -24,12 +24,12 @@ class CopyData(NamedTuple):
 def encode(columns: Sequence[Column], values: pa.RecordBatch) -> CopyData:
     decimals = [at for at, column in enumerate(columns) if column.kind is Kind.DECIMAL]
     if len(decimals) > len(columns) * _MAX_DECIMAL_SHARE:
-        return _as_csv(values)
+        return as_csv(values)
     wire = list(map(_for_binary, columns, values.columns))
     for at, numerics in zip(decimals, numeric.encode_all([values[at] for at in decimals]), strict=True):
         wire[at] = numerics
     if any(cells is None for cells in wire):
-        return _as_csv(values)
+        return as_csv(values)
     batch = pa.record_batch(wire, names=[str(number) for number in range(len(wire))])
     encoder = pgpq.ArrowToPostgresBinaryEncoder(batch.schema)
     return CopyData("binary", [encoder.write_header(), encoder.write_batch(batch), encoder.finish()])
@@ -51,7 +51,7 @@ def _for_binary(column: Column, cells: pa.Array) -> pa.Array | None:
             return cells
 
 
-def _as_csv(values: pa.RecordBatch) -> CopyData:
+def as_csv(values: pa.RecordBatch) -> CopyData:
     columns = [as_strings(cells) if cells.type == pa.binary() else cells for cells in values.columns]
     sink = pa.BufferOutputStream()
     # Arrow quotes every string and leaves a null empty, which is just how COPY tells them apart.

@@ -1,11 +1,15 @@
-"""Asks the server which rows of a batch a table would refuse, so that many rejects cost one query and no search."""
+"""Finds the rows of a batch that a table would refuse, so that many rejects cost one query and no search."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ladle.destinations.base import ORDINAL, TableName
 from ladle.destinations.postgres.catalog import Relation
 from ladle.schema.columns import Kind
+from ladle.schema.convert import as_strings
 
 NOT_NULL, FOREIGN_KEY, UNIQUE, CHECK = "23502", "23503", "23505", "23514"
 
@@ -15,8 +19,7 @@ Quote = Callable[[str | TableName], str]
 class Probe(NamedTuple):
     columns: Sequence[str]
     condition: str
-    """True for one of the rows that breaks the constraint."""
-    rows: str = "batch"
+    """True for a row of `batch` that breaks the constraint."""
 
 
 def probes(relation: Relation, broken: Collection[str], given: Collection[str], quote: Quote) -> list[Probe]:
@@ -24,9 +27,19 @@ def probes(relation: Relation, broken: Collection[str], given: Collection[str], 
     return [probe for probe in _all(relation, broken, quote) if all(name in given for name in probe.columns)]
 
 
+def repeats(relation: Relation, broken: Collection[str], given: Mapping[str, pa.Array]) -> Iterator[int]:
+    """The rows that spell a unique key just as an earlier one does. That takes no server."""
+    for key in relation.table.unique_keys if UNIQUE in broken else ():
+        if key <= given.keys():
+            first, *more = parts = [given[name] for name in key]
+            keys = pc.binary_join_element_wise(*map(as_strings, parts), "\0") if more else first
+            earliest = pc.index_in(keys, keys, skip_nulls=True)
+            yield from pc.indices_nonzero(pc.not_equal(earliest, pa.arange(0, len(keys)))).to_pylist()
+
+
 def query(scratch: str, found: Sequence[Probe]) -> str:
     """For the ordinals of the suspects in that table."""
-    selects = (f"select {ORDINAL.name} from {probe.rows} where {probe.condition}" for probe in found)
+    selects = (f"select {ORDINAL.name} from batch where {probe.condition}" for probe in found)
     return f"with batch as not materialized (table {scratch}) {' union '.join(selects)}"
 
 
@@ -47,8 +60,6 @@ def _all(relation: Relation, broken: Collection[str], quote: Quote) -> Iterator[
     for link in relation.links if FOREIGN_KEY in broken else ():
         yield Probe(link.columns, f"{filled(link.columns)} and {lookup(link.parent, link.keys, link.columns)} is null")
     for key in map(sorted, relation.table.unique_keys) if UNIQUE in broken and relation.readable else ():
-        rank = f"row_number() over (partition by {', '.join(map(quote, key))} order by {ORDINAL.name})"
-        yield Probe(key, "row_number > 1", f"(select {ORDINAL.name}, {rank} from batch where {filled(key)}) as ranked")
         taken, name = f"{lookup(relation.table.name, key, key)} is not null", quote(key[0])
         if len(key) == 1 and key[0] in integers:  # ids mostly rise, and then need no lookup
             taken = f"{name} <= (select max({name}) from {quote(relation.table.name)}) and {taken}"
