@@ -18,6 +18,7 @@ from ladle.schema.origin import Origin
 
 Row = dict[str, Any]
 
+_read_exactly = json.JSONDecoder(parse_float=Decimal).decode
 _CELLS_AT_A_TIME, _MIN_ROWS, _MAX_CELLS = 6_000, 100, 20_000
 """Python objects take many times the room of Arrow's values, and are much quicker while they fit the CPU's cache."""
 
@@ -178,7 +179,7 @@ def _python_values(column: pa.Array, origin: Origin) -> list[Any]:
 
 def _typed(text: str, origin: Origin) -> Any:
     with suppress(ValueError):
-        return json.loads(text) if origin is Origin.JSON else json.loads(text, parse_float=Decimal)
+        return json.loads(text) if origin is Origin.JSON else _read_exactly(text)
     with suppress(ValueError):
         return date.fromisoformat(text) if len(text) == len("2024-01-31") else datetime.fromisoformat(text)
     return text
