@@ -84,8 +84,8 @@ class Writers(NamedTuple):
 class Stream(NamedTuple):
     """A way to write many batches in one transaction, into a table that refuses no row."""
 
-    write: Callable[[Iterator[pa.RecordBatch]], None]
-    """Takes what `Database.encode` made of each."""
+    write: Callable[[Iterator[pa.RecordBatch]], int]
+    """Takes what `Database.encode` made of each, and counts the rows that went in."""
     rows: int
     """How many are worth a commit."""
 

@@ -16,6 +16,7 @@ from ladle.engine.commit import Advance, commit
 from ladle.engine.input import Input
 from ladle.engine.job import Job
 from ladle.engine.report import Counts, Phase
+from ladle.errors import ConnectionLost
 from ladle.units import MB
 
 _MAX_SECONDS = 5
@@ -66,13 +67,14 @@ class _Statement:
     def __init__(self, job: Job, file: Input, claim: Claim, stream: Stream) -> None:
         self.job, self.file, self.claim, self.stream = job, file, claim, stream
         self._sum = Advance(claim.position, Counts(), 0, [])
-        self._failure: Exception | None = None
+        self._failure: BaseException | None = None
 
     def commit(self, ready: Iterator[_Ready]) -> Claim:
         """What came before a failure is sound, and is committed first."""
 
         def write() -> Advance:
-            self.stream.write(self._taken(ready))
+            if self.stream.write(self._taken(ready)) != self._sum.offered:  # an interrupt can come at any line
+                raise self._failure or ConnectionLost(f"{self.job.table} did not take all the rows that it was given.")
             return self._sum
 
         claim = commit(self.job.ledger, self.file.source, write, lambda: self.claim)
@@ -97,5 +99,5 @@ class _Statement:
                 ):
                     return
                 self.job.tracker.reached(Phase.WRITING, self.file, self.claim, self.claim.position)
-        except Exception as error:
+        except BaseException as error:
             self._failure = error

@@ -191,10 +191,10 @@ class DuckDB(Database):
             return count
         return len(values) if values else int(self.query(f"select count(*) {rows}")[0][0])
 
-    def _insert_all(self, target: Target, batches: Iterator[pa.RecordBatch]) -> None:
+    def _insert_all(self, target: Target, batches: Iterator[pa.RecordBatch]) -> int:
         sql = f"insert into {self.quote(target.table)} ({self.quote_all(target.columns)}) from {self.quote(BATCH)}"
-        for schema, alike in groupby(batches, attrgetter("schema")):  # `encode` leaves odd decimals as text
-            self._transactions.pour(sql, pa.RecordBatchReader.from_batches(schema, alike))
+        alike = groupby(batches, attrgetter("schema"))  # `encode` leaves odd decimals as text
+        return sum(self._transactions.pour(sql, pa.RecordBatchReader.from_batches(*run)) for run in alike)
 
     def _relation(self, table: TableName) -> catalog.Relation:
         if not self._written_to or self._written_to.table.name != table:

@@ -40,10 +40,10 @@ class Transactions:
             self._is_broken = True
             raise
 
-    def pour(self, sql: str, rows: pa.RecordBatchReader) -> None:
+    def pour(self, sql: str, rows: pa.RecordBatchReader) -> int:
         """A change that cannot be run again, so that no savepoint may follow it."""
         self._journal = None
-        self.connection.run(Statement(sql, (), rows))
+        return int(self.connection.run(Statement(sql, (), rows))[0][0])
 
     @contextmanager
     def block(self) -> Iterator[None]:

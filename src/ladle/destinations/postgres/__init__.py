@@ -26,7 +26,7 @@ from ladle.destinations.base import (
     staged_between,
 )
 from ladle.destinations.bisect import Refusal
-from ladle.destinations.postgres import catalog, encoding, suspects
+from ladle.destinations.postgres import catalog, encoding, statistics, suspects
 from ladle.destinations.postgres.connection import Connection, Violation
 from ladle.destinations.postgres.locks import Locks
 from ladle.errors import ConnectionLost, DestinationError, LadleError
@@ -35,11 +35,6 @@ from ladle.schema.columns import Column, Traits
 from ladle.units import MB
 
 _MAX_WRITERS = 4
-_STATISTICS, _FIRST_STATISTICS = (3000, 10), (100, 1)
-"""The statistics target: for all columns together, and the least for each."""
-_AWAITS_AUTOVACUUM = """
-    select from pg_class where oid = ? and relkind = 'r' and reltuples < 0 and reloptions is null
-        and current_setting('autovacuum')::bool and current_setting('track_counts')::bool"""
 _KEY_REPEATS = "21000"
 _MAX_KINDS_OF_CONSTRAINT = 4
 _CASCADES = """
@@ -141,19 +136,8 @@ class Postgres(Database):
         return [str(child) for child in children if self.has_rows(child)]
 
     def analyze(self, table: TableName) -> None:
-        """Each column's sample is sorted, which for a wide table would take longer than its load.
-
-        A table's first statistics are coarse if autovacuum will refine them, as it does when ANALYZE named columns.
-        """
         self._written_to = None
-        relation = self._relation(table)
-        columns, is_first = relation.table.columns, bool(self.query(_AWAITS_AUTOVACUUM, [relation.oid]))
-        per_table, least = _FIRST_STATISTICS if is_first else _STATISTICS
-        most = max(least, per_table // len(columns))
-        lowered = f"least(current_setting('default_statistics_target')::int, {most:d})::text"
-        with self.transaction():
-            self.execute(f"select set_config('default_statistics_target', {lowered}, true)")
-            self.execute(f"analyze {self.quote(table)}" + f" ({self.quote_all(columns)})" * is_first)
+        statistics.analyze(self, self._relation(table))
 
     def writers(self, target: Target) -> Writers:
         self._written_to = None
