@@ -14,8 +14,8 @@ _SHARE = 0.76
 """Of the budget. The rest is the user's, for a transform."""
 _COPIES = 3.2
 """A batch in flight is held as text, as Arrow columns, and in the form that the database takes."""
-_PASSING_COPIES = 7
-"""Those that cutting and parsing make and drop again, and the gaps that they leave."""
+_CUTTING_COPIES, _PARSING_COPIES = 2, 2.5
+"""Those that the cutter and each parser make and drop again, and the gaps that they leave."""
 _COPIES_OF_A_LARGE_RECORD = 6
 _MIN_BATCH_BYTES, _MAX_BATCH_BYTES = 128 * KB, 24 * MB
 _MAX_PARSERS = 8
@@ -43,7 +43,7 @@ class Budget:
         usable = max(options.memory * _SHARE - fixed_bytes, free / 3)
         cores = max(2, os.cpu_count() or 1) + 1 - writers  # a writer does its own encoding
         parsers = max(1, min(cores, _MAX_PARSERS, int(usable // (24 * MB)) + 1))
-        copies = (parsers + max(writers, 1)) * _COPIES + _PASSING_COPIES
+        copies = (parsers + max(writers, 1)) * _COPIES + _CUTTING_COPIES + parsers * _PARSING_COPIES
         batch = max(_MIN_BATCH_BYTES, min(int(usable / copies), _MAX_BATCH_BYTES))
         return cls(min(batch, options.batch_size or batch), parsers, writers, free, options.memory)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby, starmap
 from typing import TypeVar
 
@@ -88,7 +88,8 @@ class Job:
         self, steps: Iterator[Step], finish: Callable[[Records, Position], T], limit: int
     ) -> Generator[T, None, None]:
         if not (transform := self.transform):
-            yield from map_threads(lambda step: finish(step.parse(), step.end), steps, limit=limit)
+            each = map if limit == 1 else partial(map_threads, limit=limit)
+            yield from each(lambda step: finish(step.parse(), step.end), steps)
         elif transform.by_batch:  # typing may call it again, to find a reject's line
             yield from map_threads(
                 lambda step: finish(transform.apply(step.parse()), step.end), steps, limit=limit, workers=1

@@ -39,12 +39,12 @@ class Gatherer:
     def fill_uniformly(self, window: Window, gap: re.Pattern[bytes], first: bytes) -> bool:
         """Take a whole batch at once, if the records ahead are all written like the one at the start of `first`.
 
-        It is twice as large as another, since its text is all that it holds.
+        It is half as large again as another, since its text is all that it holds.
         """
         if self.batch.records or not (template := Template.of(first, gap)):
             return False
-        rows = 2 * self._most_rows(max(len(self.keys.names), len(template.keys)))
-        size = min(2 * self._batch_bytes, window.max_record, rows * template.size)
+        rows = self._most_rows(max(len(self.keys.names), len(template.keys))) * 3 // 2
+        size = min(self._batch_bytes * 3 // 2, window.max_record, rows * template.size)
         if len(text := window.ahead(size)) < size or not (size := template.fit(text)):
             return False
         try:  # the values differ, so that a repeated key shows
