@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from ladle.units import MB
 
-_TRIM_SECONDS = 1
+_TRIM_SECONDS = 0.5
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
