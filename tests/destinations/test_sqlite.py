@@ -97,3 +97,13 @@ def test_the_files_journal_mode_stays(sqlite, mode):
     sqlite.sql(f"pragma journal_mode = {mode}", "create table other (a)")
     sqlite.load(numbered(100), batch_size=500)
     assert sqlite.column("pragma journal_mode") == [mode]
+
+
+@pytest.mark.parametrize(("key", "later"), [("", []), ("unique", ["200 1"])])
+def test_a_large_table_is_analysed_only_by_its_indexes(sqlite, monkeypatch, key, later):
+    monkeypatch.setattr(module, "_ASSUMED_ROWS", 100)
+    sqlite.sql(f"create table t (id integer {key}, name text)")
+    sqlite.load(numbered(50))
+    assert sqlite.column("select cast(stat as integer) from sqlite_stat1 where tbl = 't'") == [50]
+    sqlite.load(numbered(50, 200), name="more.csv")
+    assert sqlite.column("select stat from sqlite_stat1 where tbl = 't'") == later

@@ -3,10 +3,14 @@
 import hashlib
 import io
 import threading
+from collections import deque
+from functools import partial
 from typing import BinaryIO
 
+from ladle.bounded import map_threads
 from ladle.sources.base import Source, check_size
-from ladle.sources.streams import Seekable, blocks_of
+from ladle.sources.streams import Seekable
+from ladle.units import MB
 
 
 class Stored:
@@ -58,8 +62,9 @@ def sha256_of(source: Source) -> str:
     """The SHA-256 of the stored bytes. It takes a pass over them, unless reading has already given it."""
     if source.sha256 is None:
         digest = hashlib.sha256()
-        for block in blocks_of(source.open()):
-            digest.update(block)
+        with source.open() as stream:  # each block is hashed while the next is read
+            blocks = iter(partial(stream.read, 4 * MB), b"")
+            deque(map_threads(digest.update, blocks, limit=2, workers=1), maxlen=0)
         source.check_unchanged()
         source.sha256 = digest.hexdigest()
     return source.sha256

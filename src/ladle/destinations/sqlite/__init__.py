@@ -34,6 +34,8 @@ from ladle.units import KB, MB
 _ROWS_PER_STATEMENT = 8
 """Running a statement costs SQLite about as much as storing a row, so several rows share one."""
 _MAX_PARAMETERS = 256
+_ASSUMED_ROWS = 2**20
+"""What SQLite takes a table to hold if it has no statistics."""
 _CACHE_BYTES = 16 * MB
 _SETTINGS = (
     "foreign_keys = on",
@@ -165,6 +167,14 @@ class SQLite(Database):
             [table.name],
         )
         return [name for (name,) in found if self.has_rows(TableName(name))]
+
+    def analyze(self, table: TableName) -> None:
+        """Where there is no index, ANALYZE only counts the rows, and reads the whole table for that."""
+        has_index = self.query("select 1 from pragma_index_list(?) limit 1", [table.name])
+        if has_index or self.count_rows(table, at_most=_ASSUMED_ROWS) < _ASSUMED_ROWS:
+            super().analyze(table)
+        elif self.describe(TableName("sqlite_stat1")):
+            self.execute("delete from sqlite_stat1 where tbl = ?", [table.name])
 
     def encode(self, target: Target, values: pa.RecordBatch) -> pa.RecordBatch:
         """Several rows side by side in each, in their order. The few that are left over are not in it."""
