@@ -106,6 +106,8 @@ class Database(ABC):
     """Making, changing or dropping a table ends the transaction that it is in."""
     resident_bytes: int
     """What a process holds once pyarrow and this driver are loaded and connected."""
+    encodes_as_it_sends: ClassVar[bool] = False
+    """A batch is never held as a whole in the form that the database takes."""
 
     def __init__(self, address: Address, options: Options, waiting: Waiting, run: str) -> None:
         self.address = address
@@ -215,6 +217,9 @@ class Database(ABC):
     def create_stage(self, stage: TableName, table: Table, columns: Sequence[Column]) -> None:
         """A table for rows on their way into an existing one, with ORDINAL after these columns."""
         self.execute(self.create_statement(stage, [*columns, ORDINAL]))
+
+    def put_off_upkeep(self, stage: TableName) -> None:  # noqa: B027 (most do none by themselves)
+        """Until the stage is renamed."""
 
     def add_column(self, table: TableName, column: Column) -> None:
         self.execute(f"alter table {self.quote(table)} add column {self.definition(column)}")

@@ -12,8 +12,8 @@ _HISTORY_DRIVER_BYTES = 26 * MB
 """What the supervisor takes besides, for a history in PostgreSQL."""
 _SHARE = 0.76
 """Of the budget. The rest is the user's, for a transform."""
-_COPIES = 3.2
-"""A batch in flight is held as text, as Arrow columns, and in the form that the database takes."""
+_COPIES = 2.2
+"""A batch in flight is held as text and as Arrow columns, and may be in the form that the database takes."""
 _CUTTING_COPIES, _PARSING_COPIES = 2, 2.5
 """Those that the cutter and each parser make and drop again, and the gaps that they leave."""
 _COPIES_OF_A_LARGE_RECORD = 6
@@ -32,7 +32,7 @@ class Budget:
     memory: int
 
     @classmethod
-    def plan(cls, options: Options, fixed_bytes: int, writers: int = 1) -> "Budget":
+    def plan(cls, options: Options, fixed_bytes: int, writers: int = 1, encoded: bool = True) -> "Budget":
         fixed_bytes += SUPERVISOR_BYTES + _HISTORY_DRIVER_BYTES * bool(os.environ.get("LADLE_DATABASE_URL"))
         free = options.memory - fixed_bytes
         if free < (least := 128 * _MIN_BATCH_BYTES):
@@ -43,7 +43,7 @@ class Budget:
         usable = max(options.memory * _SHARE - fixed_bytes, free / 3)
         cores = max(2, os.cpu_count() or 1) + 1 - writers  # a writer does its own encoding
         parsers = max(1, min(cores, _MAX_PARSERS, int(usable // (24 * MB)) + 1))
-        copies = (parsers + max(writers, 1)) * _COPIES + _CUTTING_COPIES + parsers * _PARSING_COPIES
+        copies = (parsers + max(writers, 1)) * (_COPIES + encoded) + _CUTTING_COPIES + parsers * _PARSING_COPIES
         batch = max(_MIN_BATCH_BYTES, min(int(usable / copies), _MAX_BATCH_BYTES))
         return cls(min(batch, options.batch_size or batch), parsers, writers, free, options.memory)
 

@@ -62,9 +62,9 @@ class Input:
     def __exit__(self, *_: object) -> None:
         self._close()
 
-    def budget(self, writers: int = 1) -> Budget:
+    def budget(self, writers: int = 1, encoded: bool = True) -> Budget:
         overhead = self.content.overhead_bytes + self.reader.overhead_bytes
-        return Budget.plan(self._options, self._resident_bytes + overhead, writers)
+        return Budget.plan(self._options, self._resident_bytes + overhead, writers, encoded)
 
     def bytes_done(self, position: Position) -> int:
         if self.reader.length and self.source.size:

@@ -56,7 +56,7 @@ def write(job: Job, file: Input, claim: Claim, typist: Typist, target: Target, o
         return write_streamed(job, file, claim, typist, target, stream, ordinal_base)
     is_small = (file.source.size or 0) < _SMALL_FILE_BYTES and not job.options.batch_size
     writers = Writers(1) if is_small else job.db.writers(target)
-    budget = file.budget(writers.connections)
+    budget = file.budget(writers.connections, encoded=not job.db.encodes_as_it_sends)
     with ExitStack() as stack:
         others = (stack.enter_context(job.db.another()) for _ in range(budget.writers - 1))
         ledgers = [job.ledger, *(Ledger(db, job.table) for db in others)]
@@ -64,7 +64,7 @@ def write(job: Job, file: Input, claim: Claim, typist: Typist, target: Target, o
         stretches = job.prepared(file, claim.id, claim.position, budget, typist.batch)
         for batches, alone in stack.enter_context(closing(stretches)):
             tasks = _tasks(batches, claim, ledgers, writers.staggered, ordinal_base + claim.offered)
-            # One more than there are writers, so that it is encoded by the time one of them is free.
+            # One more than there are writers, so that it is ready by the time one of them is free.
             with closing(map_threads(run, tasks, limit=1 if alone else budget.writers + 1)) as commits:
                 for claim in commits:
                     job.tracker.reached(Phase.WRITING, file, claim, claim.position)

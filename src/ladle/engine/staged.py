@@ -176,6 +176,7 @@ class _Staging:
                 db.create_stage(self.stage, self.table, typist.plan.columns)
             else:
                 db.execute(db.create_statement(self.stage, typist.plan.columns, typist.key))
+            db.put_off_upkeep(self.stage)
             for claim_id in self.parts:
                 ledger.save(replace(ledger.get(claim_id), stage=signature, plan=typist.plan.outline()))
         job.tracker.earlier_files = Counts()

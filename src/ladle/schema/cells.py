@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import stringzilla
 
 _MINUS = "\N{MINUS SIGN}"
 NAN_WORDS = ("NaN", "nan")
@@ -27,8 +28,12 @@ def all_match(texts: pa.Array, pattern: str) -> bool:
     """The pattern must not match a line break. RE2 is twice as fast on one long text as on many short ones."""
     if may_hold(present := texts.drop_null(), b"\n"):
         return False
-    lines = pc.binary_join(pa.ListArray.from_arrays([0, len(present)], present), "\n")
-    return not present or bool(matches(lines, rf"(?:(?:{pattern})\n)*(?:{pattern})").true_count)
+    return not present or bool(matches(joined(present, "\n"), rf"(?:(?:{pattern})\n)*(?:{pattern})").true_count)
+
+
+def joined(texts: pa.Array, between: str) -> pa.Array:
+    """As an array of one value."""
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), pa.scalar(between, texts.type))
 
 
 def keep(values: pa.Array, mask: pa.Array) -> pa.Array:
@@ -50,20 +55,35 @@ def tidied(texts: pa.Array) -> pa.Array:
 
 def may_hold(texts: pa.Array, part: bytes) -> bool:
     """False proves that no value holds it, at the speed of `memchr`."""
-    _, offsets, data = texts.buffers()
-    if not texts or data is None:
-        return False
-    ends = memoryview(offsets)[4 * texts.offset : 4 * (texts.offset + len(texts) + 1)].cast("i")
-    return part in data[ends[0] : ends[-1]].to_pybytes()
+    return bool(stringzilla.contains(text_of(texts), part))
+
+
+def text_of(texts: pa.Array) -> memoryview:
+    """All values with nothing between them, and no copy. A null may stand for some bytes too."""
+    if not texts or (data := texts.buffers()[2]) is None:
+        return memoryview(b"")
+    borders = memoryview(texts.buffers()[1])[4 * texts.offset : 4 * (texts.offset + len(texts) + 1)].cast("i")
+    return memoryview(data)[borders[0] : borders[-1]]
+
+
+def borders_of(texts: pa.Array) -> pa.Array:
+    """Where in the array's data each value starts, and the last one ends."""
+    return pa.Array.from_buffers(pa.int32(), len(texts) + 1, [None, texts.buffers()[1]], offset=texts.offset)
 
 
 def byte_at(texts: pa.Array, index: int) -> bytes:
     """That byte of each value, several times quicker than by slicing. Every value must have it."""
-    _, borders, data = texts.buffers()
-    starts_or_ends = pa.Array.from_buffers(pa.int32(), len(texts), [None, borders], offset=texts.offset + (index < 0))
-    every_byte = pa.Array.from_buffers(pa.uint8(), data.size, [None, data])
-    found = every_byte.take(pc.add(starts_or_ends, pa.scalar(index, pa.int32())))
-    return bytes(found.buffers()[1][: len(texts)])
+    starts_or_ends = borders_of(texts).slice(int(index < 0), len(texts))
+    return as_bytes(every_byte(texts.buffers()[2]).take(pc.add(starts_or_ends, pa.scalar(index, pa.int32()))))
+
+
+def every_byte(data: bytes | memoryview | pa.Buffer) -> pa.Array:
+    return pa.Array.from_buffers(pa.uint8(), len(data), [None, pa.py_buffer(data)])
+
+
+def as_bytes(numbers: pa.Array) -> bytes:
+    """Undoes `every_byte`."""
+    return bytes(numbers.buffers()[1][numbers.offset : numbers.offset + len(numbers)])
 
 
 def lengths(texts: pa.Array) -> tuple[int, int]:

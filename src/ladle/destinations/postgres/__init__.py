@@ -35,6 +35,8 @@ from ladle.schema.columns import Column, Traits
 from ladle.units import MB
 
 _MAX_WRITERS = 4
+# A deferred constraint would pass every savepoint and then fail the commit, with no row to blame.
+_BEGIN = "begin isolation level read committed; set constraints all immediate"
 _KEY_REPEATS = "21000"
 _MAX_KINDS_OF_CONSTRAINT = 4
 _CASCADES = """
@@ -54,6 +56,7 @@ class Postgres(Database):
     )
     types = catalog.TYPES
     resident_bytes = 92 * MB
+    encodes_as_it_sends = True
 
     def __init__(self, address: Address, options: Options, waiting: Waiting, run: str) -> None:
         super().__init__(address, options, waiting, run)
@@ -81,8 +84,7 @@ class Postgres(Database):
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        # A deferred constraint would pass every savepoint and then fail the commit, with no row to blame.
-        self.execute("begin isolation level read committed; set constraints all immediate")
+        self.execute(_BEGIN)
         try:
             yield
             self.execute("commit")
@@ -118,8 +120,13 @@ class Postgres(Database):
             f"create table {self.quote(stage)} ({self._like(table.name, columns)}, {self.definition(ORDINAL)})"
         )
 
+    def put_off_upkeep(self, stage: TableName) -> None:
+        """Autovacuum would go over it again and again as it grows, and hold up its publishing."""
+        self.execute(f"alter table {self.quote(stage)} set (autovacuum_enabled = false)")
+
     def rename(self, stage: TableName, table: TableName) -> None:
         """The index of an upsert's key is named after the table too, where that name is free."""
+        self.execute(f"alter table {self.quote(stage)} reset (autovacuum_enabled)")
         super().rename(stage, table)
         index = TableName(self.traits.usable_name(f"{table.name}_key"), table.schema)
         named = "select indexname from pg_indexes where schemaname = ? and tablename = ? and to_regclass(?) is null"
@@ -155,9 +162,9 @@ class Postgres(Database):
         """A file that broke a constraint will again, so the next batch is sorted beforehand. The table still judges."""
         for _ in range(1 + _MAX_KINDS_OF_CONSTRAINT if rows.values and not target.key else 0):
             try:
-                with self.savepoint():
-                    return self._write_around_suspects(target, rows, max_refusals)
+                return self._write_around_suspects(target, rows, max_refusals)
             except Refusal as refusal:
+                self.execute(f"rollback; {_BEGIN}")  # nothing came before, so a sound batch needs no savepoint
                 if not isinstance(refusal, Violation) or refusal.state in self._broken:
                     break
                 self._broken = self._broken | {refusal.state}
@@ -248,7 +255,7 @@ class Postgres(Database):
     def _copy(self, table: TableName, target: Target, rows: Rows) -> int:
         data = rows.encoded or self.encode(target, rows.values)
         sql = f"copy {self.quote(table)} ({self.quote_all(target.columns)}) from stdin (format {data.format})"
-        return self._connection.copy(sql, data.parts)
+        return self._connection.copy(sql, data.parts())
 
     def _insert_from(self, target: Target, stage: TableName, condition: str, prefix: str = "") -> int:
         names = self.quote_all(target.columns)

@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -62,7 +62,7 @@ class Connection:
                 sql = respell_parameters(sql, lambda number: f"${number}")
             return psycopg.RawCursor(self._session).execute(sql.encode(), parameters or None)
 
-    def copy(self, sql: str, parts: Sequence[Any]) -> int:
+    def copy(self, sql: str, parts: Iterable[Any]) -> int:
         with self._working(judges_rows=True), psycopg.RawCursor(self._session) as cursor:
             with cursor.copy(sql.encode()) as stream:
                 for part in parts:

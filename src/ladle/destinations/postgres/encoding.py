@@ -1,7 +1,7 @@
 """A batch as the data of a COPY. The binary form checks no types, so it is used only where they are known to match."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import pgpq
 import pyarrow as pa
@@ -10,40 +10,52 @@ import pyarrow.csv as arrow_csv
 from ladle.destinations.postgres import numeric
 from ladle.schema.columns import Column, Kind
 from ladle.schema.convert import as_strings
+from ladle.units import KB
 
 _INTEGERS = {2**15: pa.int16(), 2**31: pa.int32(), 2**63: pa.int64()}
 _MAX_DECIMAL_SHARE = 0.4
-"""Of the columns. The server reads a decimal's text faster than ladle can encode it."""
+"""Of the columns. With more, encoding them takes longer than the server takes to read their text."""
+_PART_BYTES = 512 * KB
 
 
 class CopyData(NamedTuple):
     format: str
-    parts: Sequence[Any]
+    values: pa.RecordBatch
+
+    def parts(self) -> Iterator[bytes | pa.Buffer]:
+        """Each is made once the one before is sent, so that a batch is never held in this form as a whole."""
+        values = self.values
+        rows = max(1, len(values) * _PART_BYTES // max(1, values.nbytes))
+        slices = (values.slice(start, rows) for start in range(0, len(values), rows))
+        if self.format == "csv":
+            yield from map(_csv_text, slices)
+            return
+        encoder = pgpq.ArrowToPostgresBinaryEncoder(values.schema)
+        yield encoder.write_header()
+        yield from map(encoder.write_batch, slices)
+        yield encoder.finish()
 
 
 def encode(columns: Sequence[Column], values: pa.RecordBatch) -> CopyData:
-    decimals = [at for at, column in enumerate(columns) if column.kind is Kind.DECIMAL]
+    decimals = {at: values[at] for at, column in enumerate(columns) if column.kind is Kind.DECIMAL}
     if len(decimals) > len(columns) * _MAX_DECIMAL_SHARE:
         return as_csv(values)
     wire = list(map(_for_binary, columns, values.columns))
-    for at, numerics in zip(decimals, numeric.encode_all([values[at] for at in decimals]), strict=True):
-        wire[at] = numerics
-    if any(cells is None for cells in wire):
+    if any(cells is None for cells in wire) or (numerics := numeric.encode_all(decimals)) is None:
         return as_csv(values)
-    batch = pa.record_batch(wire, names=[str(number) for number in range(len(wire))])
-    encoder = pgpq.ArrowToPostgresBinaryEncoder(batch.schema)
-    return CopyData("binary", [encoder.write_header(), encoder.write_batch(batch), encoder.finish()])
+    wire = [numerics.get(at, cells) for at, cells in enumerate(wire)]
+    return CopyData("binary", pa.record_batch(wire, names=[str(number) for number in range(len(wire))]))
 
 
 def _for_binary(column: Column, cells: pa.Array) -> pa.Array | None:
     if cells.null_count == len(cells):
         return pa.nulls(len(cells), pa.bool_())
     match column.kind:
-        case Kind.INTEGER:
-            return cells.cast(_INTEGERS[column.integers.stop])
+        case Kind.INTEGER if cells.type != (narrow := _INTEGERS[column.integers.stop]):
+            return cells.cast(narrow)
         case Kind.TIMESTAMPTZ:
             return cells.cast(pa.timestamp("us"))
-        case Kind.DECIMAL | Kind.JSON | Kind.OTHER:
+        case Kind.JSON | Kind.OTHER:
             return None
         case Kind.BINARY:
             return cells if cells.type == pa.binary() else None
@@ -53,9 +65,11 @@ def _for_binary(column: Column, cells: pa.Array) -> pa.Array | None:
 
 def as_csv(values: pa.RecordBatch) -> CopyData:
     columns = [as_strings(cells) if cells.type == pa.binary() else cells for cells in values.columns]
+    return CopyData("csv", pa.record_batch(columns, values.schema.names))
+
+
+def _csv_text(values: pa.RecordBatch) -> pa.Buffer:
+    """Arrow quotes every string and leaves a null empty, which is just how COPY tells them apart."""
     sink = pa.BufferOutputStream()
-    # Arrow quotes every string and leaves a null empty, which is just how COPY tells them apart.
-    arrow_csv.write_csv(
-        pa.record_batch(columns, values.schema.names), sink, arrow_csv.WriteOptions(include_header=False)
-    )
-    return CopyData("csv", [sink.getvalue()])
+    arrow_csv.write_csv(values, sink, arrow_csv.WriteOptions(include_header=False))
+    return sink.getvalue()

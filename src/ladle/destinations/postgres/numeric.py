@@ -4,72 +4,101 @@ That form is big-endian shorts: the count of groups, the first one's weight, the
 groups of four. The server drops groups of zeros at either end, so all values of an array can have as many.
 """
 
+from array import array
+
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ladle.schema.cells import bounds, byte_at, first_value, lengths, may_hold, split_evenly
+from ladle.bounded import chunks
+from ladle.schema.cells import bounds, may_hold, per_distinct, split_evenly, text_of, try_cast
+from ladle.schema.numbers import written_out
 
 _WORD_DIGITS = 16
 """Four groups, which take 64 bits."""
-_MAX_WORDS = 3
-_SHORT_BYTES = 14
-_FLOAT_DIGITS = 15
+_POWERS_OF_TEN = pa.array([10**power for power in range(_WORD_DIGITS + 1)])
+_NEGATIVE = 0x4000
+_MAX_SCALE = 1000
+_MAX_SCIENTIFIC_SHARE = 0.02
+_SHORT_BYTES = 16
+_MAX_CELLS_TOGETHER = 2**16
 
 
-def encode_all(columns: list[pa.Array]) -> list[pa.Array | None]:
-    """Columns of short values go together, since a wide table has few rows in a batch. None for odd ones."""
-    short = [at for at, texts in enumerate(columns) if texts.nbytes <= _SHORT_BYTES * len(texts)]
-    together = _encode(pa.concat_arrays([columns[at] for at in short])) if len(short) > 1 else None
-    done = {} if together is None else dict(zip(short, split_evenly(together, len(short)), strict=True))
-    return [done[at] if at in done else _encode(texts) for at, texts in enumerate(columns)]
+def encode_all(columns: dict[int, pa.Array]) -> dict[int, pa.Array] | None:
+    """None if the server had better read the text. Columns go together, since a wide table has few rows in a batch."""
+    short = {at for at, texts in columns.items() if texts.nbytes <= _SHORT_BYTES * len(texts)}
+    together = max(1, _MAX_CELLS_TOGETHER // max([1, *map(len, columns.values())]))
+    encoded: dict[int, pa.Array] = {}
+    for group in (*chunks(short, together), *chunks(columns.keys() - short, together)):
+        if (numerics := _encode(pa.concat_arrays([columns[at] for at in group]))) is None:
+            return None
+        encoded.update(zip(group, split_evenly(numerics, len(group)), strict=True))
+    return encoded
 
 
 def _encode(texts: pa.Array) -> pa.Array | None:
-    if may_hold(texts, b"e") or may_hold(texts, b"E"):
+    if (plain := _without_exponents(texts.fill_null("0") if texts.null_count else texts)) is None:
         return None
-    scale, (shortest, longest) = len(first_value(texts).partition(".")[2]), lengths(texts)
-    if shortest > scale > 0 and longest <= 19 and not byte_at(texts.drop_null(), -1 - scale).strip(b"."):
-        return _scaled(texts, longest - 1 - scale, scale).view(pa.decimal64(18, scale))  # as pgpq takes them
-    point, size = pc.find_substring(texts, "."), pc.binary_length(texts)
-    point = pc.if_else(pc.less(point, 0), size, point) if bounds(point)[0] < 0 else point
-    scales = pc.max_element_wise(pc.subtract(size, pc.add(point, 1)), 0, skip_nulls=False).cast(pa.int64())
-    whole_digits, fraction_digits = bounds(point)[1], -(-bounds(scales)[1] // 4) * 4
-    count = -(-(whole_digits + fraction_digits) // _WORD_DIGITS)
-    if count > _MAX_WORDS:
+    digits, scales = _without_points(plain)
+    if (signed := try_cast(digits, pa.int64())) is None or bounds(scales)[1] > _MAX_SCALE:
         return None
-    groups, weight = 4 * count, 4 * count - 1 - fraction_digits // 4
-    header = pc.add(scales, groups << 48 | (weight & 0xFFFF) << 32)
-    header = pc.add(header, pc.multiply(pc.starts_with(texts, "-").cast(pa.int64()), 0x4000 << 16))
-    if count == 1:
-        digits = [pc.abs(_scaled(texts, whole_digits, fraction_digits))]
-    else:
-        digits = _long_digits(texts, scales, fraction_digits, count)
-    words = [header, *map(_in_groups, digits)]
-    # Reversing the whole turns each little-endian word around, and puts the words back in their order.
-    backwards = (word.view(pa.binary(8)).cast(pa.binary()) for word in reversed(words))
-    return pc.binary_reverse(pc.binary_join_element_wise(*backwards, b""))
+    magnitudes = pc.abs(signed)
+    least, most = bounds(magnitudes)
+    if least < 0:  # -2**63 has no opposite
+        return None
+    zeros = pc.bit_wise_and(pc.negate(scales), 3)  # that fill the fraction's last group
+    parts = [magnitudes]
+    if most >= 10 ** (_WORD_DIGITS - 3):
+        limits = _POWERS_OF_TEN.take(pc.subtract(_WORD_DIGITS, zeros))
+        parts = [upper := pc.divide(magnitudes, limits), pc.subtract(magnitudes, pc.multiply(upper, limits))]
+    parts[-1] = pc.multiply(parts[-1], _POWERS_OF_TEN.take(zeros))
+    headers = _headers(4 * len(parts), bounds(scales)[1]).take(scales)
+    headers = pc.add(headers, pc.multiply(pc.less(signed, 0).cast(pa.int64()), _NEGATIVE << 16))
+    return _side_by_side([headers, *map(_in_groups, parts)], texts.is_valid())
 
 
-def _scaled(texts: pa.Array, whole_digits: int, scale: int) -> pa.Array:
-    """Each value times ten to the scale. Arrow reads floats twice as fast as decimals, and short ones round exactly."""
-    if whole_digits + scale > _FLOAT_DIGITS:
-        return texts.cast(pa.decimal64(18, scale)).view(pa.int64())
-    return pc.round(pc.multiply(texts.cast(pa.float64()), 10.0**scale)).cast(pa.int64(), safe=False)
+def _without_exponents(texts: pa.Array) -> pa.Array | None:
+    """Each takes a call in Python, so None if there are many."""
+    for mark in "eE":
+        if may_hold(texts, mark.encode()):
+            scientific = pc.match_substring(texts, mark)
+            if scientific.true_count > 1 + len(texts) * _MAX_SCIENTIFIC_SHARE:
+                return None
+            plain = per_distinct(texts.filter(scientific), written_out, pa.string())
+            texts = pc.replace_with_mask(texts, scientific, plain)
+    return None if texts.null_count else texts
 
 
-def _long_digits(texts: pa.Array, scales: pa.Array, fraction_digits: int, count: int) -> list[pa.Array]:
-    """Each value's digits with no point, as that many integers of 16 digits."""
-    zeros = pc.binary_repeat("0", pc.subtract(fraction_digits, scales.fill_null(0)))
-    digits = pc.binary_join_element_wise(pc.replace_substring(pc.ascii_ltrim(texts, "-"), ".", ""), zeros, "")
-    digits = pc.ascii_lpad(digits, count * _WORD_DIGITS, "0").cast(pa.binary())
-    starts = range(0, count * _WORD_DIGITS, _WORD_DIGITS)
-    return [pc.binary_slice(digits, start, start + _WORD_DIGITS).cast(pa.int64()) for start in starts]
+def _without_points(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """The digits and the scales: 12.50 is 1250 and 2. One pass over all bytes beats one over each value, by far."""
+    points = pc.find_substring(texts, ".")
+    has_point = pc.greater_equal(points, 0).cast(pa.int32())
+    scales = pc.multiply(pc.subtract(pc.subtract(pc.binary_length(texts), points), has_point), has_point)
+    ends = pc.cumulative_sum(pc.subtract(pc.binary_length(texts), has_point))
+    borders = pa.concat_arrays([pa.array([0], pa.int32()), ends]).buffers()[1]
+    digits = pa.py_buffer(text_of(texts).tobytes().translate(None, b"."))
+    return pa.StringArray.from_buffers(len(texts), borders, digits), scales.cast(pa.int64())
+
+
+def _headers(groups: int, max_scale: int) -> pa.Array:
+    """Of positive numbers, by scale."""
+    weights = (groups - 1 - (scale + 3) // 4 for scale in range(max_scale + 1))
+    return pa.array([groups << 48 | (weight & 0xFFFF) << 32 | scale for scale, weight in enumerate(weights)])
 
 
 def _in_groups(number: pa.Array) -> pa.Array:
     """From base 10,000 to base 65,536: each carry out of a group is worth that much more."""
     word = carry = number
-    for place in range(3):
+    for place in range((len(str(bounds(number)[1])) - 1) // 4):
         carry = pc.divide(carry, 10_000)
         word = pc.add(word, pc.multiply(carry, (0x10000 - 10_000) << 16 * place))
     return word
+
+
+def _side_by_side(words: list[pa.Array], is_valid: pa.Array) -> pa.Array:
+    """Each row's words as one value, big-endian."""
+    rows = len(is_valid)
+    joined = array("q", [0]) * (rows * len(words))
+    for place, word in enumerate(words):
+        joined[place :: len(words)] = array("q", word.buffers()[1][: 8 * rows].to_pybytes())
+    joined.byteswap()
+    return pa.Array.from_buffers(pa.binary(8 * len(words)), rows, [is_valid.buffers()[1], pa.py_buffer(joined)])

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import pyarrow.compute as pc
+import stringzilla
 
 from ladle.formats.text import as_array
 
@@ -128,7 +129,7 @@ def line_start(text: bytes, start: int, position: int) -> int:
 
 def count_lines(text: bytes, stop: int | None = None) -> int:
     """The line ends before `stop`."""
-    feeds = text.count(b"\n", 0, stop)
+    feeds: int = stringzilla.count(text, b"\n", 0, len(text) if stop is None else stop)
     return feeds + len(_LONE_RETURN.findall(text, 0, len(text) if stop is None else stop)) if b"\r" in text else feeds
 
 

@@ -3,21 +3,20 @@
 import re
 from array import array
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from operator import attrgetter
-from typing import ClassVar, cast
+from typing import ClassVar
 
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.formats.json.keys import ABSENT
-from ladle.formats.json.uniform import FLAT_RECORD, Template
+from ladle.formats.json.spans import Spans, Texts
+from ladle.formats.json.uniform import FLAT_RECORD
 from ladle.formats.text import as_array
 
 END_OF_VALUE = b"\0"
-_ABSENT = pa.scalar(ABSENT)
 
 
 @dataclass
@@ -64,18 +63,15 @@ class Batch:
     """For each record that is no row, why it is rejected, or None if it is skipped."""
     blocks: list[Block] = field(default_factory=list)
 
-    def columns(self, text: bytes) -> Iterator[tuple[int, pa.Array]]:
-        """The number of each column that these records have, with its values' texts."""
-        width = max((grid.width for grid in self.grids), default=0)
+    def columns(self) -> Iterator[tuple[int, Texts]]:
+        """The number of each column that these records have, with its values."""
+        if not (width := max((grid.width for grid in self.grids), default=0)):
+            return
         parts = [part for grid in self.grids for part in grid.widened(width)]
-        cells = pc.split_pattern(
-            as_array(cast(bytes, parts[0]) if len(parts) == 1 else b"".join(parts)), END_OF_VALUE
-        ).values
-        alone = len(cells) == width + 1  # and so perhaps too large to copy
-        for number in range(width):
-            values = cells.slice(number, 1) if alone else cells.take(pa.arange(number, len(cells) - 1, width))
-            if pc.equal(values, _ABSENT).false_count:
-                yield number, values
+        cells = pc.split_pattern(as_array(parts[0] if len(parts) == 1 else b"".join(parts)), END_OF_VALUE).values
+        for number, texts in enumerate(Spans(cells[:-1], [(0, 0)] * width).columns()):
+            if texts.heads.strip(ABSENT):
+                yield number, texts
 
     def span(self, record: int, text: bytes, gap: re.Pattern[bytes]) -> tuple[int, int]:
         """Where in the piece's text a record starts and ends."""
@@ -87,15 +83,14 @@ class Batch:
 class UniformBatch:
     """Records that fit a template. They run from `offset` to the end of the piece's text."""
 
-    template: Template
     offset: int
-    numbers: list[int]
-    """Of each key's column."""
+    texts: dict[int, Texts]
+    """By the number of their column."""
     left_out: ClassVar[dict[int, str | None]] = {}
     _spans: list[tuple[int, int]] = field(default_factory=list)
 
-    def columns(self, text: bytes) -> Iterator[tuple[int, pa.Array]]:
-        return zip(self.numbers, self.template.columns(as_array(text, self.offset)), strict=True)
+    def columns(self) -> Iterable[tuple[int, Texts]]:
+        return self.texts.items()
 
     def span(self, record: int, text: bytes, gap: re.Pattern[bytes]) -> tuple[int, int]:
         spans = self._spans

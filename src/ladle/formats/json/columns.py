@@ -8,13 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.formats.json.keys import ABSENT
+from ladle.formats.json.spans import Texts
 from ladle.formats.json.syntax import MAX_DEPTH, TooDeep, value_end
-from ladle.schema.cells import byte_at, may_hold, try_cast
+from ladle.schema.cells import joined, may_hold, try_cast
 from ladle.schema.origin import Origin
 
-_NULL = pa.scalar(None, pa.binary())
+_MISSING = b"n" + ABSENT
 _compact = partial(msgspec.json.format, indent=-1)
-_decode_string = msgspec.json.Decoder(str).decode
+_decode_strings = msgspec.json.Decoder(list[str]).decode
 
 
 class TooDeepIn(TooDeep):
@@ -23,77 +24,68 @@ class TooDeepIn(TooDeep):
         self.row = row
 
 
-def to_rows(texts: Iterable[tuple[int, pa.Array]], names: Sequence[str]) -> pa.RecordBatch:
+def to_rows(texts: Iterable[tuple[int, Texts]], names: Sequence[str]) -> pa.RecordBatch:
     """`texts` are each column's number and values."""
     fields, columns = {}, {}
-    for number, values in texts:
-        columns[number], origin = _typed(values)
+    for number, column in texts:
+        columns[number], origin = _typed(column)
         fields[number] = origin.field(names[number]) if origin else pa.field(names[number], columns[number].type)
     order = sorted(columns)
     return pa.record_batch([columns[number] for number in order], pa.schema(fields[number] for number in order))
 
 
-def _typed(values: pa.Array) -> tuple[pa.Array, Origin | None]:
-    """A value's first character tells its kind."""
-    heads = kinds = byte_at(values, 0)
-    if b"n" in kinds or ABSENT in kinds:
-        values = pc.if_else(_is_one_of(heads, b"n" + ABSENT), _NULL, values)
-        kinds = kinds.translate(None, b"n" + ABSENT)
+def _typed(texts: Texts) -> tuple[pa.Array, Origin | None]:
+    kinds = texts.heads.translate(None, _MISSING)
 
-    def only(starts: bytes) -> bool:
-        return not kinds.translate(None, starts)
+    def only(heads: bytes) -> bool:
+        return not kinds.translate(None, heads)
+
+    def with_nulls(values: pa.Array) -> pa.Array:
+        if len(kinds) == len(values):
+            return values.view(pa.string())
+        return pc.if_else(texts.where(_MISSING), None, values.view(pa.string()))
 
     if not kinds:
-        return pa.nulls(len(values)), None
+        return pa.nulls(len(texts.values)), None
     if only(b'"'):
-        return _unquoted(values).view(pa.string()), Origin.LITERAL
+        return with_nulls(_unescaped(texts.values, texts.escaped)), Origin.LITERAL
     if only(b"tf"):
-        return pc.equal(values, pa.scalar(b"true")), None
-    if only(b"-0123456789") and (integers := _integers(values)) is not None:
-        return integers, None
+        truths = texts.where(b"t")
+        return truths if len(kinds) == len(truths) else pc.if_else(texts.where(_MISSING), None, truths), None
     if only(b"-0123456789NItf"):
-        return values.view(pa.string()), Origin.CANONICAL
-    values, sound = _compacted(values)
-    if b'"' in kinds:
-        is_string = _is_one_of(heads, b'"')
-        values = pc.replace_with_mask(values, is_string, _unquoted(values.filter(is_string)))
-    return values.view(pa.string()), Origin.JSON if sound and only(b"[{") else Origin.LITERAL
-
-
-def _is_one_of(heads: bytes, starts: bytes) -> pa.Array:
-    flags = heads.translate(bytes(byte in starts for byte in range(256)))
-    return pa.Array.from_buffers(pa.uint8(), len(flags), [None, pa.py_buffer(flags)]).cast(pa.bool_())
+        values = with_nulls(texts.values)
+        integers = _integers(values) if only(b"-0123456789") else None
+        return (values, Origin.CANONICAL) if integers is None else (integers, None)
+    values, sound = _compacted(texts)
+    if b'"' in kinds and texts.escaped is not None:
+        values = _unescaped(values, pc.and_(texts.escaped, texts.where(b'"')))
+    return with_nulls(values), Origin.JSON if sound and only(b"[{") else Origin.LITERAL
 
 
 def _integers(numbers: pa.Array) -> pa.Array | None:
     """None unless each one would be written back as it is."""
-    if may_hold(numbers, b".") or may_hold(numbers, b"-0"):
-        return None
-    return try_cast(numbers.view(pa.string()), pa.int64())
+    return None if may_hold(numbers, b".") or may_hold(numbers, b"-0") else try_cast(numbers, pa.int64())
 
 
-def _unquoted(strings: pa.Array) -> pa.Array:
-    if not may_hold(strings, b"\\"):
-        return pc.binary_slice(strings, 1, -1)
-    escaped = pc.match_substring(strings, "\\").fill_null(False)
-    decoded = pa.array(map(_decode_string, strings.filter(escaped).to_pylist()), pa.binary())
-    if len(decoded) == len(strings):
-        return decoded
-    return pc.replace_with_mask(pc.binary_slice(strings, 1, -1), escaped, decoded)
+def _unescaped(strings: pa.Array, escaped: pa.Array | None) -> pa.Array:
+    if escaped is None or not escaped.true_count:
+        return strings
+    decoded = pa.array(_decode_strings(b'["%b"]' % joined(strings.filter(escaped), '","')[0].as_buffer()), pa.binary())
+    return decoded if len(decoded) == len(strings) else pc.replace_with_mask(strings, escaped, decoded)
 
 
-def _compacted(values: pa.Array) -> tuple[pa.Array, bool]:
+def _compacted(texts: Texts) -> tuple[pa.Array, bool]:
     """Without the spaces between tokens, and whether all are strict JSON: one that holds NaN is not."""
-    texts, sound = values.to_pylist(), True
-    for row, text in enumerate(texts):
-        if not text or text[0] not in b"[{":
+    values, sound = texts.values.to_pylist(), True
+    for row, (head, text) in enumerate(zip(texts.heads, values, strict=True)):
+        if head not in b"[{":
             continue
         try:
             if len(text) >= 2 * MAX_DEPTH and text.count(b"[") + text.count(b"{") >= MAX_DEPTH:
                 value_end(text, depth=1)
-            texts[row] = _compact(text)
+            values[row] = _compact(text)
         except TooDeep:
             raise TooDeepIn(row) from None
         except msgspec.DecodeError:
             sound = False
-    return pa.array(texts, pa.binary()), sound
+    return pa.array(values, pa.binary()), sound

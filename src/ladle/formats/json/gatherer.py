@@ -16,7 +16,7 @@ from ladle.formats.json.syntax import BadRecord, members
 from ladle.formats.json.uniform import Template
 from ladle.formats.json.window import Window
 
-_BYTES_PER_CELL = 5
+_BYTES_PER_CELL = 8
 """What a value takes besides its text, even if it is absent: a piece of sparse records has few of them."""
 _MAX_RUN = 512
 
@@ -39,20 +39,20 @@ class Gatherer:
     def fill_uniformly(self, window: Window, gap: re.Pattern[bytes], first: bytes) -> bool:
         """Take a whole batch at once, if the records ahead are all written like the one at the start of `first`.
 
-        It is half as large again as another, since its text is all that it holds.
+        It is half as large again as another, since no Python objects are made for it.
         """
         if self.batch.records or not (template := Template.of(first, gap)):
             return False
         rows = self._most_rows(max(len(self.keys.names), len(template.keys))) * 3 // 2
         size = min(self._batch_bytes * 3 // 2, window.max_record, rows * template.size)
-        if len(text := window.ahead(size)) < size or not (size := template.fit(text)):
+        if len(text := window.ahead(size)) < size or not (fit := template.fit(text)):
             return False
         try:  # the values differ, so that a repeated key shows
             self.keys.place((key, b"%d" % number) for number, key in enumerate(template.keys))
         except BadRecord:
             return False
-        self._uniform = UniformBatch(template, window.passed, [self.keys.columns[key] for key in template.keys])
-        window.advance(size)
+        self._uniform = UniformBatch(window.passed, {self.keys.columns[key]: texts for key, texts in fit.columns})
+        window.advance(fit.size)
         return True
 
     def add(self, window: Window, records: Sequence[Any], size_of: Callable[[int], int]) -> int:

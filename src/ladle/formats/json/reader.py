@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, BinaryIO, ClassVar
 
+import stringzilla
+
 from ladle.errors import BadFile
 from ladle.formats.base import Cursor, Piece, Reader, Records
 from ladle.formats.json.columns import TooDeepIn, to_rows
@@ -70,7 +72,7 @@ class JsonReader(Reader):
             places = TextPlaces(window.cut(), cursor.line, gatherer.finish(), self.gap, self.line_break)
             cursor = Cursor(
                 cursor.offset + len(places.text),
-                cursor.line + places.text.count(self.line_break),
+                cursor.line + stringzilla.count(places.text, self.line_break),
                 json.dumps([list(keys.columns.items()), splitter.state()], separators=(",", ":")),
             )
             yield Piece(cursor, partial(self._parse, places, tuple(keys.names)), places.text)
@@ -79,7 +81,7 @@ class JsonReader(Reader):
     def _parse(self, places: TextPlaces, names: Sequence[str]) -> Records:
         check_utf8(places.text, places.first_line, self.content.name)
         try:
-            rows = to_rows(places.batch.columns(places.text), names)
+            rows = to_rows(places.batch.columns(), names)
         except TooDeepIn as fault:
             raise refusal(self.content.name, fault, places.line(fault.row)) from None
         places.rows, left_out = rows.num_rows, places.batch.left_out

@@ -1,26 +1,28 @@
 """The fast path, for flat records that one program wrote: the same keys, in the same order and spacing.
 
-One regular expression proves that of a whole piece. Splitting at the colons then gives the values, all in Arrow.
+Splitting a piece at its colons gives the values, all in Arrow. The piece is then proved to be such records, and
+valid JSON, by comparing all that stands between the values, and by checking each column's values.
 """
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
-import pyarrow as pa
 import pyarrow.compute as pc
+import stringzilla
 
+from ladle.formats.json.spans import QUOTE, Spans, Texts
 from ladle.formats.text import as_array
+from ladle.schema.cells import all_match, every_byte, text_of
+from ladle.schema.names import MAX_COLUMNS
 
-MAX_KEYS = 64
-"""With many more, the expression outgrows the memory that RE2 gives its fast engine."""
 _SPLIT = b'":'
+_RECORDS_AT_A_GLANCE = 16
 
 _HEX = "[0-9a-fA-F]"
-_ESCAPE = rf"\\(?:[\\/bfnrt]|u(?:[0-9a-cefA-CEF]{_HEX}|[dD][0-7]|[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]){_HEX}{{2}})"
-_STRETCH = rf'(?:(?:[^"\\\x00-\x1f:]|{_ESCAPE})(?:[^"\\\x00-\x1f]|{_ESCAPE})*)?'
-_STRING = rf'"{_STRETCH}(?:\\"{_STRETCH})*"'  # no colon after a quote, so it is never split
-_SCALAR = rf"(?:{_STRING}|-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|true|false|null)"
+_ESCAPE = rf'\\(?:["\\/bfnrt]|u(?:[0-9a-cefA-CEF]{_HEX}|[dD][0-7]|[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]){_HEX}{{2}})'
+_IN_QUOTES = rf'(?:[^"\\\n]|{_ESCAPE})*'
+_BARE = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?|true|false|null"
 
 _SPACE = rb"[ \t\r\n]*+"
 _MEMBER = re.compile(
@@ -28,6 +30,11 @@ _MEMBER = re.compile(
 )
 _CLOSE = re.compile(_SPACE + rb"\}")
 FLAT_RECORD = re.compile(rb'\{(?:[^"}]++|"(?:[^"\\]++|\\.)*+")*+\}')
+
+
+class Fit(NamedTuple):
+    size: int
+    columns: list[tuple[str, Texts]]
 
 
 @dataclass(frozen=True)
@@ -47,10 +54,10 @@ class Template:
         """After the record at the start of the text, which `gap` has to follow."""
         members: list[re.Match[bytes]] = []
         at = 0
-        while len(members) <= MAX_KEYS and (member := _MEMBER.match(text, at)):
+        while len(members) <= MAX_COLUMNS and (member := _MEMBER.match(text, at)):
             members.append(member)
             at = member.end()
-        if not (0 < len(members) <= MAX_KEYS and (close := _CLOSE.match(text, at))):
+        if not (0 < len(members) <= MAX_COLUMNS and (close := _CLOSE.match(text, at))):
             return None
         if not (after := gap.match(text, close.end())) or not text.startswith(b"{"):
             return None
@@ -60,29 +67,43 @@ class Template:
         leads, pads = [member[1] for member in members], [member[3] for member in members]
         return cls(keys, leads, pads, text[at : after.end()], after.end())
 
-    def fit(self, text: bytes) -> int:
-        """The size of all the records in the text but the last, if they are written just so. Otherwise 0."""
-        if (end := text.rfind(self.ending + self.leads[0] + _SPLIT)) < 0:
-            return 0
-        size = end + len(self.ending)
-        members = (_exactly(lead + _SPLIT + pad) + _SCALAR for lead, pad in zip(self.leads, self.pads, strict=True))
-        pattern = rf"\A(?:{''.join(members)}{_exactly(self.ending)})*\z"
-        return size if pc.match_substring_regex(as_array(text, 0, size), pattern).true_count else 0
+    def fit(self, text: bytes) -> Fit | None:
+        """All the records in the text but the last, if they are written just like its first."""
+        glance = _RECORDS_AT_A_GLANCE * self.size
+        if len(text) > 4 * glance and (end := self._last_border(text, glance)) and not self._spans(text, end):
+            return None
+        if not (end := self._last_border(text, len(text))) or not (spans := self._spans(text, end)):
+            return None
+        columns = list(zip(self.keys, spans.columns(), strict=True))
+        return Fit(end, columns) if all(_are_scalars(texts) for _, texts in columns) else None
 
-    def columns(self, records: pa.Array) -> Iterator[pa.Array]:
-        """The texts of each key's values, from one binary value with records that fit."""
-        cells, width = pc.split_pattern(records, _SPLIT).values, len(self.keys)
-        *inner, last = self.pads
-        for number, (pad, lead) in enumerate(zip(inner, self.leads[1:], strict=True), 1):
-            yield pc.binary_slice(cells.take(pa.arange(number, len(cells), width)), len(pad), -len(lead))
-        followed, final = cells.take(pa.arange(width, len(cells) - 1, width)), cells[-1:]
-        yield pa.concat_arrays(
-            [
-                pc.binary_slice(followed, len(last), -len(self.ending + self.leads[0])),
-                pc.binary_slice(final, len(last), -len(self.ending)),
-            ]
-        )
+    def _last_border(self, text: bytes, stop: int) -> int:
+        found = text.rfind(self.ending + self.leads[0] + _SPLIT, 0, stop)
+        return found + len(self.ending) if found > 0 else 0
+
+    def _spans(self, text: bytes, end: int) -> Spans | None:
+        """None unless all that stands around the values is the template's."""
+        cells = pc.split_pattern(as_array(text, 0, end + len(self.leads[0])), _SPLIT).values[1:]
+        rows, rest = divmod(len(cells), len(self.keys))
+        if rest or not rows:
+            return None
+        trails = [*self.leads[1:], self.ending + self.leads[0]]
+        spans = Spans(cells, [(len(pad), len(trail)) for pad, trail in zip(self.pads, trails, strict=True)])
+        gaps = b"".join(trail + pad for trail, pad in zip(trails, [*self.pads[1:], self.pads[0]], strict=True))
+        return spans if spans.are_whole() and (gaps * rows).startswith(spans.gaps()) else None
 
 
-def _exactly(text: bytes) -> str:
-    return "".join(f"\\x{byte:02x}" for byte in text)
+def _are_scalars(texts: Texts) -> bool:
+    values, strings = texts.values, stringzilla.count(texts.heads, bytes([QUOTE]))
+    if strings < len(values):
+        bare = values.filter(pc.invert(texts.where(b'"'))) if strings else values
+        if not all_match(bare, _BARE):
+            return False
+    if not strings or not (text := text_of(values)):
+        return True
+    escaped = values.slice(0, 0) if texts.escaped is None else values.filter(texts.escaped)
+    return (
+        pc.min(every_byte(text)).as_py() >= ord(" ")
+        and stringzilla.count(text, b'"') == stringzilla.count(text_of(escaped), b'"')
+        and all_match(escaped, _IN_QUOTES)
+    )
