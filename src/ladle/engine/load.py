@@ -22,7 +22,7 @@ from ladle.engine.tracker import Tracker
 from ladle.engine.transform import Transform
 from ladle.errors import ConnectionLost, LadleError, UsageError
 from ladle.options import Options
-from ladle.sources import Content, Source, find_sources, reading_ahead
+from ladle.sources import Content, Source, find_sources
 
 _BACK_OFF_SECONDS = (0, 0.2, 0.5, 1, 1, 2, 2, 3, *[5] * 22)
 """Two minutes in all, counted from the last progress."""
@@ -44,7 +44,7 @@ def load(names: Sequence[str], dest: str | Sink, options: Options, watcher: Watc
         tracker.check_stop()
         watcher.progress(Progress(Phase.COMPARING, name, Counts(), 0, size, None))
 
-    with find_sources(names, options, on_spool=on_spool) as sources, reading_ahead(sources[0], options.max_file):
+    with find_sources(names, options, on_spool=on_spool) as sources:
         table = table_name(names, sources, options)
         failures, steps, has_connected = 0, 0, False
         while True:  # ends at the last back-off

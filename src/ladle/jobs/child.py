@@ -64,8 +64,9 @@ def main(handle: int) -> NoReturn:
         Path("/proc/self/oom_score_adj").write_text("500")
     try:
         gc.disable()  # imports make many objects and no garbage
-        from ladle.jobs.work import do_flow  # the slow part, while the parent writes the history
+        from ladle.jobs.work import do_flow, import_driver  # the slow part, while the parent writes the history
 
+        import_driver(flow)
         gc.freeze()
         gc.enable()
 

@@ -1,17 +1,25 @@
 """The work of one attempt, in the process that holds the data: the load, and then the flow's SQL."""
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from ladle.destinations import database_class
 from ladle.destinations.address import Address
 from ladle.engine.load import load
 from ladle.engine.report import Outcome, Summary, Watcher
-from ladle.errors import DestinationError
+from ladle.errors import DestinationError, LadleError
 from ladle.flows.durations import parse_duration
 from ladle.flows.flow import Flow
 from ladle.jobs.channels import Kind, names
 from ladle.jobs.files import is_local, with_hashes
 from ladle.sources import NothingMatched
+
+
+def import_driver(flow: Flow) -> None:
+    """Ahead of the load, which will say so if that fails."""
+    with suppress(LadleError):
+        database_class(Address.parse(flow.dest()))
 
 
 def do_flow(flow: Flow, run_id: str, watcher: Watcher, *, owes_sql: bool, sink: Any = None) -> Summary:

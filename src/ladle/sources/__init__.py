@@ -3,16 +3,7 @@
 from ladle.sources.base import NothingMatched, Source
 from ladle.sources.content import Content
 from ladle.sources.finding import find_sources
-from ladle.sources.stored import reading_ahead, sha256_of
+from ladle.sources.stored import sha256_of
 from ladle.sources.urls import holds_secret, public_name
 
-__all__ = [
-    "Content",
-    "NothingMatched",
-    "Source",
-    "find_sources",
-    "holds_secret",
-    "public_name",
-    "reading_ahead",
-    "sha256_of",
-]
+__all__ = ["Content", "NothingMatched", "Source", "find_sources", "holds_secret", "public_name", "sha256_of"]

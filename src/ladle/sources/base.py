@@ -1,13 +1,11 @@
 """A source is one file's bytes as they are stored, wherever that is."""
 
 from abc import ABC, abstractmethod
-from functools import cached_property
 from pathlib import Path, PurePath
 from typing import BinaryIO
 
 from ladle import bounded
 from ladle.errors import Oversize, SourceError
-from ladle.sources.hashing import RunningHash
 from ladle.units import format_size
 
 
@@ -29,10 +27,6 @@ class Source(ABC):
     """Of the stored bytes, if they have all been hashed already."""
     overhead_bytes: int = 0
     """Memory that its client library holds."""
-
-    @cached_property
-    def running_hash(self) -> RunningHash:
-        return RunningHash()
 
     @property
     def filename(self) -> str:

@@ -4,25 +4,25 @@ import hashlib
 import io
 import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from functools import partial
 from typing import BinaryIO
 
 from ladle.bounded import map_threads
-from ladle.errors import SourceError
 from ladle.sources.base import Source, check_size
 from ladle.sources.streams import Seekable
 from ladle.units import MB
 
-_AHEAD_BYTES, _AHEAD_BLOCK_BYTES = 256 * MB, 2 * MB
-
 
 class Stored:
+    """All streams from `open` feed one hash: whichever first reads past the hashed part carries it on."""
+
     def __init__(self, source: Source, max_file: int | None) -> None:
         self.source = source
         self.position = 0
         self._max_file = max_file
+        self._digest = hashlib.sha256()
+        self._hashed = 0
+        self._lock = threading.Lock()
         check_size(source.name, source.size, max_file)
 
     def open(self) -> BinaryIO:
@@ -32,13 +32,14 @@ class Stored:
         return stream.binary()
 
     def passed(self, offset: int, data: bytes, size: int) -> None:
-        source = self.source
-        if data:
-            self.position = offset + len(data)
-        if source.sha256 is None:
-            source.running_hash.feed(offset, data)
-            if source.running_hash.hashed == size:
-                source.sha256 = source.running_hash.hexdigest()
+        with self._lock:
+            if data:
+                self.position = offset + len(data)
+            if self.source.sha256 is None and offset <= self._hashed <= offset + len(data):
+                self._digest.update(memoryview(data)[self._hashed - offset :])
+                self._hashed = offset + len(data)
+                if self._hashed == size:
+                    self.source.sha256 = self._digest.hexdigest()
 
 
 class _Watched(Seekable):
@@ -55,24 +56,6 @@ class _Watched(Seekable):
     def close(self) -> None:
         self._stream.close()
         super().close()
-
-
-@contextmanager
-def reading_ahead(source: Source, max_file: int | None) -> Iterator[None]:
-    """A load starts up on one core. Meanwhile another hashes the top of its file, and so brings it into the cache."""
-    done = threading.Event()
-
-    def read() -> None:
-        with suppress(SourceError), Stored(source, max_file).open() as stream:  # the load will meet the same error
-            while stream.tell() < _AHEAD_BYTES and not done.is_set() and stream.read(_AHEAD_BLOCK_BYTES):
-                pass
-
-    if source.path and not source.listed and (source.size or 0) > 4 * _AHEAD_BLOCK_BYTES:
-        threading.Thread(target=read, daemon=True).start()
-    try:
-        yield
-    finally:
-        done.set()
 
 
 def sha256_of(source: Source) -> str:

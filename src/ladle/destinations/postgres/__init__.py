@@ -221,7 +221,7 @@ class Postgres(Database):
         self.execute("savepoint suspect")
         for row in found[: max_refusals + 1]:
             try:
-                self.insert(target, Rows(alone := rows.values.slice(row, 1), encoding.as_csv(alone)))
+                self.insert(target, Rows(alone := rows.values.slice(row, 1), encoding.as_text(alone)))
             except Refusal as refusal:
                 refusals.append(Refusal(refusal.reason, row))
                 self.execute("rollback to savepoint suspect")

@@ -6,8 +6,10 @@ from typing import NamedTuple
 import pgpq
 import pyarrow as pa
 import pyarrow.csv as arrow_csv
+import stringzilla
 
 from ladle.destinations.postgres import numeric
+from ladle.schema.cells import text_of
 from ladle.schema.columns import Column, Kind
 from ladle.schema.convert import as_strings
 from ladle.units import KB
@@ -15,7 +17,12 @@ from ladle.units import KB
 _INTEGERS = {2**15: pa.int16(), 2**31: pa.int32(), 2**63: pa.int64()}
 _MAX_DECIMAL_SHARE = 0.4
 """Of the columns. With more, encoding them takes longer than the server takes to read their text."""
-_PART_BYTES = 512 * KB
+_PART_BYTES, _PART_BYTES_PER_COLUMN = 512 * KB, 8 * KB
+"""Little enough to stay in the processor's cache, and enough to be worth a call for each column."""
+_SPELLINGS = {
+    "text": {"delimiter": "\t", "null_string": "\\N", "quoting_style": "none"},
+    "csv": {},  # Arrow quotes every string and leaves a null empty, which is just how COPY tells them apart
+}
 
 
 class CopyData(NamedTuple):
@@ -23,26 +30,30 @@ class CopyData(NamedTuple):
     values: pa.RecordBatch
 
     def parts(self) -> Iterator[bytes | pa.Buffer]:
-        """Each is made once the one before is sent, so that a batch is never held in this form as a whole."""
+        """Each is made once the one before is sent, so that a batch is not held in this form as a whole."""
         values = self.values
-        rows = max(1, len(values) * _PART_BYTES // max(1, values.nbytes))
+        size = max(_PART_BYTES, _PART_BYTES_PER_COLUMN * values.num_columns)
+        rows = max(1, len(values) * size // max(1, values.nbytes))
         slices = (values.slice(start, rows) for start in range(0, len(values), rows))
-        if self.format == "csv":
-            yield from map(_csv_text, slices)
+        if self.format == "binary":
+            encoder = pgpq.ArrowToPostgresBinaryEncoder(values.schema)
+            yield encoder.write_header()
+            yield from map(encoder.write_batch, slices)
+            yield encoder.finish()
             return
-        encoder = pgpq.ArrowToPostgresBinaryEncoder(values.schema)
-        yield encoder.write_header()
-        yield from map(encoder.write_batch, slices)
-        yield encoder.finish()
+        options = arrow_csv.WriteOptions(include_header=False, batch_size=rows, **_SPELLINGS[self.format])
+        for part in slices:
+            arrow_csv.write_csv(part, sink := pa.BufferOutputStream(), options)
+            yield sink.getvalue()
 
 
 def encode(columns: Sequence[Column], values: pa.RecordBatch) -> CopyData:
     decimals = {at: values[at] for at, column in enumerate(columns) if column.kind is Kind.DECIMAL}
     if len(decimals) > len(columns) * _MAX_DECIMAL_SHARE:
-        return as_csv(values)
+        return as_text(values)
     wire = list(map(_for_binary, columns, values.columns))
     if any(cells is None for cells in wire) or (numerics := numeric.encode_all(decimals)) is None:
-        return as_csv(values)
+        return as_text(values)
     wire = [numerics.get(at, cells) for at, cells in enumerate(wire)]
     return CopyData("binary", pa.record_batch(wire, names=[str(number) for number in range(len(wire))]))
 
@@ -63,13 +74,9 @@ def _for_binary(column: Column, cells: pa.Array) -> pa.Array | None:
             return cells
 
 
-def as_csv(values: pa.RecordBatch) -> CopyData:
+def as_text(values: pa.RecordBatch) -> CopyData:
+    """The server reads its own text form faster than CSV, but Arrow cannot escape anything for it."""
     columns = [as_strings(cells) if cells.type == pa.binary() else cells for cells in values.columns]
-    return CopyData("csv", pa.record_batch(columns, values.schema.names))
-
-
-def _csv_text(values: pa.RecordBatch) -> pa.Buffer:
-    """Arrow quotes every string and leaves a null empty, which is just how COPY tells them apart."""
-    sink = pa.BufferOutputStream()
-    arrow_csv.write_csv(values, sink, arrow_csv.WriteOptions(include_header=False))
-    return sink.getvalue()
+    texts = (text_of(cells) for cells in columns if cells.type == pa.string())
+    is_plain = all(stringzilla.find_first_of(text, b'\\"\t\r\n') < 0 for text in texts)
+    return CopyData("text" if is_plain else "csv", pa.record_batch(columns, values.schema.names))
