@@ -111,7 +111,7 @@ def read(texts: pa.Array, column: Column, traits: Traits, mark: str) -> Reading:
     plain = pc.replace_substring(pc.replace_substring_regex(plain, rf"^\+|{group}|{_SPACES}", ""), mark, POINT)
     taken = f"{_PLAIN}(?:{_exponent_taken(column, traits)})?"
     if column.kind is not Kind.FLOAT and (odd := pc.invert(matches(plain, taken))).true_count:
-        plain = pc.coalesce(per_distinct(keep(plain, odd), written_out, pa.string()), keep(plain, pc.invert(odd)))
+        plain = pc.coalesce(per_distinct(keep(plain, odd), _written_out, pa.string()), keep(plain, pc.invert(odd)))
     if column.kind is Kind.INTEGER:
         plain = pc.replace_substring_regex(plain, r"\.0+$", "")
         return Reading(within(keep(plain, matches(plain, _INT64)).cast(pa.int64()), column.integers))
@@ -178,7 +178,7 @@ def _has_room(plain: pa.Array, before: int, after: int) -> pa.Array:
     return pc.and_(pc.less_equal(whole, before), pc.less_equal(pc.subtract(significant, whole), after + 1))
 
 
-def written_out(text: str) -> str | None:
+def _written_out(text: str) -> str | None:
     _, _, exponent = text.lower().partition("e")
     return None if len(exponent) > 5 or abs(int(exponent or 0)) > MAX_EXPONENT else f"{Decimal(text):f}"
 

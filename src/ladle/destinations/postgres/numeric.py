@@ -5,17 +5,29 @@ groups of four. The server drops groups of zeros at either end, so all values of
 """
 
 from array import array
+from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.bounded import chunks
-from ladle.schema.cells import bounds, may_hold, per_distinct, split_evenly, text_of, try_cast
-from ladle.schema.numbers import written_out
+from ladle.schema.cells import (
+    bounds,
+    byte_at,
+    first_value,
+    lengths,
+    may_hold,
+    per_distinct,
+    split_evenly,
+    text_of,
+    try_cast,
+)
 
 _WORD_DIGITS = 16
 """Four groups, which take 64 bits."""
 _POWERS_OF_TEN = pa.array([10**power for power in range(_WORD_DIGITS + 1)])
+_FLOAT_DIGITS = 15
+"""With no more than these, a float rounds back to just the number."""
 _NEGATIVE = 0x4000
 _MAX_SCALE = 1000
 _MAX_SCIENTIFIC_SHARE = 0.02
@@ -36,9 +48,18 @@ def encode_all(columns: dict[int, pa.Array]) -> dict[int, pa.Array] | None:
 
 
 def _encode(texts: pa.Array) -> pa.Array | None:
-    if (plain := _without_exponents(texts.fill_null("0") if texts.null_count else texts)) is None:
+    if (plain := _without_exponents(texts)) is None:
         return None
-    digits, scales = _without_points(plain)
+    scale, (shortest, longest) = len(first_value(plain).partition(".")[2]), lengths(plain)
+    if 0 < scale < shortest and longest <= _FLOAT_DIGITS and not byte_at(plain.drop_null(), -1 - scale).strip(b"."):
+        # With one scale for all, pgpq does the rest. Arrow reads floats twice as fast as decimals.
+        units = pc.round(pc.multiply(plain.cast(pa.float64()), 10.0**scale)).cast(pa.int64(), safe=False)
+        return units.view(pa.decimal64(18, scale))
+    return _with_own_scales(plain)
+
+
+def _with_own_scales(texts: pa.Array) -> pa.Array | None:
+    digits, scales = _without_points(texts.fill_null("0"))
     if (signed := try_cast(digits, pa.int64())) is None or bounds(scales)[1] > _MAX_SCALE:
         return None
     magnitudes = pc.abs(signed)
@@ -60,12 +81,12 @@ def _without_exponents(texts: pa.Array) -> pa.Array | None:
     """Each takes a call in Python, so None if there are many."""
     for mark in "eE":
         if may_hold(texts, mark.encode()):
-            scientific = pc.match_substring(texts, mark)
+            scientific = pc.match_substring(texts, mark).fill_null(False)
             if scientific.true_count > 1 + len(texts) * _MAX_SCIENTIFIC_SHARE:
                 return None
-            plain = per_distinct(texts.filter(scientific), written_out, pa.string())
+            plain = per_distinct(texts.filter(scientific), lambda text: f"{Decimal(text):f}", pa.string())
             texts = pc.replace_with_mask(texts, scientific, plain)
-    return None if texts.null_count else texts
+    return texts
 
 
 def _without_points(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
