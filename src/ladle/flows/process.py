@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from ladle.units import MB
 
-_TRIM_SECONDS = 0.5
+_TRIM_SECONDS = 2
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
@@ -21,6 +21,9 @@ def prepare(folder: str, *, runs_user_code: bool) -> None:
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
         os.environ.setdefault("JE_ARROW_MALLOC_CONF", "narenas:1,tcache:false")
     _tune_malloc()
+    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        with suppress(OSError):  # a thread that wakes up then waits for its turn, and interrupts no server on its core
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     if runs_user_code:
         sys.setswitchinterval(0.0001)  # a transform holds the interpreter, and the writer needs it often and briefly
         with suppress(OSError):
