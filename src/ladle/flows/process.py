@@ -19,17 +19,24 @@ def prepare(folder: str, *, runs_user_code: bool) -> None:
     # Arrow's default, mimalloc, stays flat too but keeps about 30 MB more; not every wheel has jemalloc.
     if sys.platform == "linux" and os.uname().machine == "x86_64":
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
-        os.environ.setdefault("JE_ARROW_MALLOC_CONF", "narenas:1,tcache:false")
+        # One arena, whose freed pages wait for the next batch, and then go back to the system outright.
+        os.environ.setdefault("JE_ARROW_MALLOC_CONF", "narenas:1,tcache:false,dirty_decay_ms:10000,muzzy_decay_ms:0")
     _tune_malloc()
-    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
-        with suppress(OSError):  # a thread that wakes up then waits for its turn, and interrupts no server on its core
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    _schedule_as_batch_work()
     if runs_user_code:
         sys.setswitchinterval(0.0001)  # a transform holds the interpreter, and the writer needs it often and briefly
         with suppress(OSError):
             os.chdir(folder)
     else:  # pyarrow imports these where it finds them, at a cost in time and memory
         sys.modules.update(dict.fromkeys(("numpy", "pandas")))  # type: ignore[arg-type]
+
+
+def _schedule_as_batch_work() -> None:
+    """A thread that wakes up then waits for its turn, and does not interrupt a server on the same cores."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _tune_malloc() -> None:
