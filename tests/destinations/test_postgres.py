@@ -4,16 +4,22 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 import psycopg
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ladle.destinations.address import Address
+from ladle.destinations.postgres.encoding import encode
 from ladle.errors import Ambiguous, BadFile, DestinationError, Forbidden, Refused, Stopped, UsageError
+from ladle.schema.columns import Column, Kind
 from tests.support.databases import Listener, numbered
 from tests.support.postgres import free_port
 
-decimals = st.from_regex(r"(0|-?[1-9]([0-9]{0,3}|[0-9]{0,17}))(\.([0-9]{1,4}|[0-9]{1,35}))?", fullmatch=True)
+decimals = st.one_of(
+    st.from_regex(rf"(0|-?[1-9][0-9]{{0,{whole}}})(\.[0-9]{{1,{fraction}}})?", fullmatch=True)
+    for whole, fraction in ((3, 4), (3, 14), (14, 3), (17, 35))
+)
 PASSWORD = "s3cr@t/%zz:pw"
 
 
@@ -61,6 +67,40 @@ def test_any_decimals_arrive_as_written(postgres, others, rows):
     lines = (f"{a},{b}" + f",{number}" * len(names) + "\n" for number, (a, b) in enumerate(rows))
     postgres.load(f"a,b,{others}\n" + "".join(lines), again=True)
     assert postgres.sql("select a::text, b::text from t order by id") == rows
+
+
+def test_decimals_of_many_columns_go_in_binary_whatever_their_scales(postgres):
+    odd = ["0.45084502714273167", "-65.98238917510797", "-9223372036854775807", "0.00000000000000000001", "-0.0", None]
+    rows = [(f"{n}.5", f"-{n}.25", odd[n % 6], "1.50e-07" if n == 7 else str(n), *"abcdef") for n in range(200)]
+    columns = [Column(str(at), Kind.DECIMAL if at < 4 else Kind.TEXT) for at in range(10)]
+    assert encode(columns, pa.record_batch(list(zip(*rows, strict=True)), names=list("0123456789"))).format == "binary"
+    postgres.sql(f"create table t (a numeric, b numeric, c numeric, d numeric, {' text, '.join('efghij')} text)")
+    postgres.load("a,b,c,d,e,f,g,h,i,j\n" + "".join(",".join(cell or "" for cell in row) + "\n" for row in rows))
+    as_shown = {"-0.0": "0.0", "1.50e-07": "0.000000150"}
+    assert postgres.sql("select a::text, b::text, c::text, d::text from t order by a + 0") == [
+        tuple(as_shown.get(cell, cell) for cell in row[:4]) for row in rows
+    ]
+
+
+@pytest.mark.parametrize("text", ["plain", "", "\\N", "\\.", "a\tb", 'a"b', "a\nb", "a\rb", "a,b", "é"])
+def test_text_beside_many_decimals_arrives_as_written(postgres, text):
+    quoted = '"' + text.replace('"', '""') + '"'
+    postgres.sql("create table t (s text, a numeric, b numeric)")
+    postgres.load(f"s,a,b\n{quoted},1.5,\n,2.5,3\n", skip_lines=0)
+    assert postgres.sql("select s, b::text from t order by a") == [(text, None), (None, "3")]
+
+
+def test_autovacuum_leaves_a_stage_alone_and_takes_the_table_over(postgres):
+    options = "select reloptions from pg_class where relname in ('t', '_ladle_stage_t')"
+    seen = []
+
+    def look(row):
+        seen.extend(postgres.column(options) if row["id"] == "499" else ())
+        return row
+
+    postgres.load(numbered(500), transform=look, batch_size=1000)
+    assert seen == [["autovacuum_enabled=false"]]
+    assert postgres.column(options) == [None]
 
 
 @pytest.mark.parametrize("late", ["5e-05", "5e+05"])

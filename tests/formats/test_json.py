@@ -1,5 +1,6 @@
 import gzip
 import json
+import re
 
 import pyarrow as pa
 import pytest
@@ -234,6 +235,46 @@ def test_records_written_alike_take_the_fast_path(save, monkeypatch):
         fitted.clear()
 
 
+def test_space_after_a_record_is_no_part_of_it(save):
+    assert set(read_every_way(save('{"a":1} \n' * 100)).raws) == {'{"a":1}'}
+
+
+def test_wide_records_take_the_fast_path():
+    line = json.dumps({f"k{number}": "x" if number % 2 else number for number in range(500)}).encode() + b"\n"
+    fit = Template.of(line, re.compile(rb"\n")).fit(line * 100)
+    assert fit.size == 99 * len(line)
+    assert dict(fit.columns)["k498"].values.to_pylist() == [b"498"] * 99
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        '"',
+        '"x',
+        'x"',
+        '"x"y"',
+        '"x\\"',
+        '"\\q"',
+        '"\t"',
+        '"\\ud800"',
+        "",
+        " 1",
+        "1 ",
+        "01",
+        "1.",
+        "tru",
+        "[1]",
+        '1,"c":2',
+    ],
+)
+def test_the_fast_path_leaves_all_but_sound_scalars_to_the_careful_one(value):
+    sound = b'{"a":"x","b":1}\n'
+    template = Template.of(sound, re.compile(rb"\n"))
+    assert template.fit(sound * 5)
+    for record in (f'{{"a":{value},"b":1}}\n', f'{{"a":"x","b":{value}}}\n'):
+        assert not template.fit(sound * 2 + record.encode() + sound * 2)
+
+
 texts = st.text('ab:,"\\{}[] \n\0\x01é😀', max_size=6)
 scalars = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | texts
 values = st.recursive(scalars, lambda inner: st.lists(inner, max_size=3) | st.dictionaries(texts, inner), max_leaves=5)
@@ -260,11 +301,12 @@ def test_what_python_writes_is_read_back(tmp_path, records, indent, ascii, batch
 @settings(max_examples=300)
 @given(st.data(), st.sampled_from(["a.jsonl", "a.json"]), st.integers(1, 900))
 def test_damage_reads_the_same_at_any_batch_size(tmp_path, data, name, batch_bytes):
-    records = [json.dumps({"a": number, "b": 'x"y', "c": None}) for number in range(20)]
+    value = data.draw(st.sampled_from(['x"y', "x", "", True, 1.5]))
+    records = [json.dumps({"a": number, "b": value, "c": None if number % 2 else "z"}) for number in range(20)]
     text = "\n".join(records) if name == "a.jsonl" else "[" + ",\n".join(records) + "]"
     for _ in range(data.draw(st.integers(1, 3))):
         at = data.draw(st.integers(1, len(text)))
-        junk = data.draw(st.sampled_from([*'"\\{}[],: \n\t0.e', "", '"a":1,', "\\ud800", "NaN"]))
+        junk = data.draw(st.sampled_from([*'"\\{}[],: \n\t0.e-\x01', "", '":', '"a":1,', "\\ud800", "NaN"]))
         text = text[:at] + junk + text[at + data.draw(st.integers(0, 2)) :]
     (tmp_path / name).write_bytes(text.encode())
 

@@ -27,7 +27,7 @@ class TextPlaces:
         return self._line_at(self._span(self._record(row))[0])
 
     def raw(self, row: int) -> str:
-        return self._raw(*self._span(self._record(row)))
+        return self._raw(*self._span(self._record(row))).rstrip()
 
     def reject(self, record: int, reason: str) -> Reject:
         start, end = self._span(record)
