@@ -1,6 +1,9 @@
 """`inspect`, `rejects` and `abandon`, as a user types them."""
 
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 
@@ -25,6 +28,12 @@ def test_inspect_shows_layout_types_rows_and_the_statement(ladle, sqlite):
         assert shown in out
     assert (status, out.splitlines()[-1]) == (0, "A load would create stock, with 2 rows.")
     assert list(sqlite.folder.iterdir()) == [path]
+
+
+def test_inspect_shows_any_text_on_an_ascii_terminal(sqlite):
+    command = [sys.executable, "-m", "ladle", "inspect", sqlite.file("id,name\n1,Zoë\n")]
+    shown = subprocess.run(command, env=os.environ | {"PYTHONIOENCODING": "ascii"}, capture_output=True, check=True)
+    assert rb"Zo\xeb" in shown.stdout
 
 
 def test_inspect_says_what_a_load_would_do_and_writes_nothing(ladle, db):

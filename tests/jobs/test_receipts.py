@@ -11,11 +11,13 @@ from cryptography.hazmat.primitives.serialization import load_pem_public_key
 import ladle as library
 from ladle.cli import main
 from ladle.jobs.attempts import record_summary
+from ladle.jobs.files import with_hashes
 from ladle.jobs.history import list_runs, summary_of
 from ladle.jobs.receipts import PAYLOAD_TYPE, make_receipt
 from ladle.jobs.signing import own_key, seal
 from ladle.jobs.submit import submit
 from tests.jobs.support import a_flow
+from tests.support.databases import Listener
 
 CONTENT = b"id\n1\n2\n"
 
@@ -89,3 +91,10 @@ def test_a_missing_hash_is_filled_in_only_from_the_same_version(run, history, ch
 def test_an_unfinished_run_has_no_receipt(history):
     with pytest.raises(library.Refused, match="queued"):
         make_receipt(history, submit(history, a_flow()).id)
+
+
+def test_reading_a_file_again_for_its_hash_shows_as_progress(run, history):
+    summary = summary_of(history, run.id)
+    unhashed = replace(summary, files=[replace(summary.files[0], sha256=None)])
+    assert with_hashes(run.flow, unhashed, lambda file: True, listener := Listener()) == summary
+    assert [(seen.phase, seen.counts.written, seen.bytes_done) for seen in listener.seen] == [("hashing", 2, 7)]

@@ -41,9 +41,9 @@ class Meter:
 
 
 def amounts(progress: Progress) -> list[str]:
-    writing = progress.phase in (Phase.WRITING, Phase.PUBLISHING)
+    reading = progress.phase in (Phase.COMPARING, Phase.SURVEYING)
     total = f" of {format_size(progress.bytes_total)}" if progress.bytes_total else ""
-    rows = f"{progress.counts.read:,} rows" if writing else f"line {progress.line:,}"
+    rows = f"line {progress.line:,}" if reading else f"{progress.counts.read:,} rows"
     return [rows, format_size(progress.bytes_done) + total]
 
 

@@ -9,7 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.bounded import chunks
+from ladle.destinations.base import Written
+from ladle.engine.commit import Advance
 from ladle.engine.position import Position
+from ladle.engine.report import Counts
 from ladle.errors import BadFile
 from ladle.formats.base import Places, Records, Reject
 from ladle.schema import evidence as fact
@@ -41,6 +44,12 @@ class Batch:
     def reject(self, row: int, reason: str) -> Reject:
         row = row if self.origins is None else self.origins[row].as_py()
         return Reject(self.places.line(row), reason, self.places.raw(row))
+
+    def advance(self, written: Written) -> Advance:
+        """Rows that the table neither took nor refused count as skipped."""
+        rejects = [*self.rejects, *(self.reject(refusal.row or 0, refusal.reason) for refusal in written.refusals)]
+        dropped = len(self.values) - written.count - len(written.refusals)
+        return Advance(self.end, Counts(written.count, len(rejects), self.skipped + dropped), len(self.values), rejects)
 
 
 @dataclass(frozen=True)

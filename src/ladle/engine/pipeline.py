@@ -9,14 +9,14 @@ from functools import partial
 from itertools import cycle
 
 from ladle.bounded import map_threads
-from ladle.destinations.base import Database, Rows, Target, Writers
+from ladle.destinations.base import Rows, Target, Writers
 from ladle.engine.batch import Batch, Typist
 from ladle.engine.claim import Claim
 from ladle.engine.commit import Advance, commit
 from ladle.engine.input import Input
 from ladle.engine.job import Job
 from ladle.engine.ledger import Ledger
-from ladle.engine.report import Counts, Phase
+from ladle.engine.report import Phase
 from ladle.engine.streaming import write_streamed
 from ladle.errors import ConnectionLost
 from ladle.units import MB
@@ -95,15 +95,11 @@ def _run(job: Job, file: Input, target: Target, task: _Task) -> Claim:
         rows = Rows(values, encoded, task.first_ordinal)
         task.may_begin.result()
         job.tracker.check_stop()
-        insert = partial(_insert, task.ledger.db, target, task.batch, rows)
+
+        def insert() -> Advance:
+            return task.batch.advance(task.ledger.db.write(target, rows, job.options.max_rejects))
+
         task.done.set_result(commit(task.ledger, file.source, insert, task.await_turn))
     except BaseException as error:
         task.fail(error)
     return task.done.result()
-
-
-def _insert(db: Database, target: Target, batch: Batch, rows: Rows) -> Advance:
-    written = db.write(target, rows, db.options.max_rejects)
-    rejects = [*batch.rejects, *(batch.reject(refusal.row or 0, refusal.reason) for refusal in written.refusals)]
-    dropped = len(rows.values) - written.count - len(written.refusals)
-    return Advance(batch.end, Counts(written.count, len(rejects), batch.skipped + dropped), len(rows.values), rejects)

@@ -25,6 +25,7 @@ class Phase(StrEnum):
     SURVEYING = "surveying"
     WRITING = "writing"
     PUBLISHING = "publishing"
+    HASHING = "hashing"
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from ladle.bounded import map_threads
-from ladle.destinations.base import Stream, Target
+from ladle.destinations.base import Stream, Target, Written
 from ladle.engine.batch import Batch, Typist
 from ladle.engine.claim import Claim
 from ladle.engine.commit import Advance, commit
@@ -47,14 +47,10 @@ def write_streamed(
 
 def _encoded(job: Job, target: Target, batches: Iterator[Batch], ordinal: int) -> Iterator[_Ready]:
     for batch in batches:
-        size = len(batch.values)
-        counts = Counts(size, len(batch.rejects), batch.skipped)
-        yield _Ready(
-            job.db.encode(target, target.numbered(batch.values, ordinal)),
-            Advance(batch.end, counts, size, batch.rejects),
-        )
-        ordinal += size
-        del batch
+        encoded = job.db.encode(target, target.numbered(batch.values, ordinal))
+        yield _Ready(encoded, batch.advance(Written(len(batch.values))))
+        ordinal += len(batch.values)
+        del batch, encoded
 
 
 def _ahead(items: Iterator[_Ready], limit: int) -> Generator[_Ready, None, None]:

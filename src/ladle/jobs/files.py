@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 
 from ladle.bounded.blobs import sync_folder
-from ladle.engine.report import FileSummary, Outcome, Summary
+from ladle.engine.report import FileSummary, Outcome, Phase, Progress, Summary, Watcher
 from ladle.errors import LadleError, SourceError
 from ladle.flows.flow import Flow
 from ladle.flows.variables import expand
@@ -25,16 +25,20 @@ def is_local(file: FileSummary) -> bool:
     return path.is_absolute() and path.is_file()
 
 
-def with_hashes(flow: Flow, summary: Summary, wanted: Callable[[FileSummary], bool]) -> Summary:
+def with_hashes(flow: Flow, summary: Summary, wanted: Callable[[FileSummary], bool], watcher: Watcher) -> Summary:
     """Read the wanted files that lack a hash, where they are still to be had."""
-    files = [
-        replace(file, sha256=_sha256(flow, file)) if file.sha256 is None and file.stamp and wanted(file) else file
-        for file in summary.files
-    ]
-    return replace(summary, files=files)
+
+    def hashed(file: FileSummary) -> FileSummary:
+        def on_read(offset: int) -> None:
+            watcher.progress(Progress(Phase.HASHING, file.source, summary.counts, 0, offset, file.size))
+
+        is_due = file.sha256 is None and file.stamp and wanted(file)
+        return replace(file, sha256=_sha256(flow, file, on_read)) if is_due else file
+
+    return replace(summary, files=list(map(hashed, summary.files)))
 
 
-def _sha256(flow: Flow, file: FileSummary) -> str | None:
+def _sha256(flow: Flow, file: FileSummary, on_read: Callable[[int], None]) -> str | None:
     with suppress(LadleError):
         if "://" in file.source:  # the flow has the URL's secrets
             shown = flow.public_source(file.source)
@@ -44,7 +48,7 @@ def _sha256(flow: Flow, file: FileSummary) -> str | None:
         else:
             return None
         with find_sources(names, Options()) as sources:
-            return next((sha256_of(source) for source in sources if source.stamp == file.stamp), None)
+            return next((sha256_of(source, on_read) for source in sources if source.stamp == file.stamp), None)
     return None
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ladle.bounded import TooLarge, read_capped
-from ladle.engine.report import Outcome, Summary
+from ladle.engine.report import Outcome, Summary, Watcher
 from ladle.errors import Refused
 from ladle.flows.export import export
 from ladle.jobs.alerts import without_row_data
@@ -74,7 +74,7 @@ def _hashed_summary(history: History, run: Run) -> Summary | None:
         return None
     # The files that a glob passes over each night would otherwise all be read again.
     of_interest = Outcome.ALREADY_LOADED if len(summary.files) == 1 else Outcome.LOADED
-    hashed = with_hashes(run.flow, summary, lambda file: file.outcome in (Outcome.LOADED, of_interest))
+    hashed = with_hashes(run.flow, summary, lambda file: file.outcome in (Outcome.LOADED, of_interest), Watcher())
     if hashed != summary:
         history.change("update runs set summary = ? where id = ?", json.dumps(hashed.to_json()), run.id)
     return hashed

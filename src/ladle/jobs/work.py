@@ -34,7 +34,9 @@ def do_flow(flow: Flow, run_id: str, watcher: Watcher, *, owes_sql: bool, sink: 
         return Summary(Address.parse(dest).shown, options.table or "", [], 0, [str(nothing)])
     # A resumed load has not read the file's start. A local file may soon be moved or replaced, so it is hashed now.
     wanted = names(flow, Kind.RECEIPT)
-    summary = with_hashes(flow, summary, lambda file: file.outcome is Outcome.LOADED and (wanted or is_local(file)))
+    summary = with_hashes(
+        flow, summary, lambda file: file.outcome is Outcome.LOADED and (wanted or is_local(file)), watcher
+    )
     if not summary.failed:
         if flow.after_sql and (owes_sql or any(file.outcome is Outcome.LOADED for file in summary.files)):
             _run_sql(flow, dest, watcher)

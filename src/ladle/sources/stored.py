@@ -3,7 +3,7 @@
 import hashlib
 import io
 import threading
-from collections import deque
+from collections.abc import Callable
 from functools import partial
 from typing import BinaryIO
 
@@ -58,13 +58,14 @@ class _Watched(Seekable):
         super().close()
 
 
-def sha256_of(source: Source) -> str:
+def sha256_of(source: Source, on_read: Callable[[int], None] = lambda offset: None) -> str:
     """The SHA-256 of the stored bytes. It takes a pass over them, unless reading has already given it."""
     if source.sha256 is None:
         digest = hashlib.sha256()
         with source.open() as stream:  # each block is hashed while the next is read
             blocks = iter(partial(stream.read, 4 * MB), b"")
-            deque(map_threads(digest.update, blocks, limit=2, workers=1), maxlen=0)
+            for _ in map_threads(digest.update, blocks, limit=2, workers=1):
+                on_read(stream.tell())
         source.check_unchanged()
         source.sha256 = digest.hexdigest()
     return source.sha256
