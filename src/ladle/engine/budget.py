@@ -62,4 +62,4 @@ class Budget:
 
     def goes_alone(self, piece_bytes: int) -> bool:
         """Whether a piece is so large, for one record in it, that no other may be in flight beside it."""
-        return piece_bytes > max(2 * self.batch_bytes, MB)
+        return piece_bytes > max(1.1 * self.batch_bytes, MB)

@@ -30,6 +30,7 @@ class Step(NamedTuple):
     start: Position
     end: Position
     size: int
+    copies: int
     parse: Callable[[], Records]
 
 
@@ -107,7 +108,7 @@ class Input:
                 fingerprint.update(piece.data)
                 end = Position(piece.end, fingerprint.chain, fingerprint.digest, start if piece.is_trailer else None)
                 end = end if self.reader.streamed else start._replace(cursor=piece.end)
-                yield Step(start, end, piece.size or len(piece.data), piece.parse)
+                yield Step(start, end, piece.size or len(piece.data), piece.copies, piece.parse)
                 start = end
                 del piece
 

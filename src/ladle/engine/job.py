@@ -74,13 +74,15 @@ class Job:
         def goes_alone(step: Step) -> bool:
             self.tracker.check_stop()
             budget.admit(step.size, file.name, step.start.cursor.line)
-            return budget.goes_alone(step.size)
+            return budget.goes_alone(step.size * step.copies)
 
         def finish(records: Records, end: Position) -> T:
             return prepare(self._with_origins(records, file, load_id), end)
 
         with closing(file.steps(start, budget.batch_bytes)) as steps:
             for alone, run in groupby(steps, goes_alone):
+                for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+                    pool.release_unused()  # pieces of the other size cannot use what those before them have freed
                 with closing(self._each(run, finish, 1 if alone else budget.parsers)) as results:
                     yield results, alone
 

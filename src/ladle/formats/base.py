@@ -77,6 +77,8 @@ class Piece:
     """It holds only what follows the last record, so that a file which grows moves it down."""
     size: int = 0
     """From another reader, the bytes that it holds."""
+    copies: int = 1
+    """How many times over the reader holds it."""
 
 
 class Reader(ABC):

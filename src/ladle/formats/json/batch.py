@@ -56,6 +56,8 @@ class Block:
 
 @dataclass
 class Batch:
+    copies: ClassVar[int] = 2
+    """Its records are held as text, and once more as their values' texts."""
     grids: list[Grid] = field(default_factory=list)
     """One more each time that a new key widens the rows."""
     records: int = 0
@@ -86,6 +88,7 @@ class UniformBatch:
     offset: int
     texts: dict[int, Texts]
     """By the number of their column."""
+    copies: ClassVar[int] = 1
     left_out: ClassVar[dict[int, str | None]] = {}
     _spans: list[tuple[int, int]] = field(default_factory=list)
 

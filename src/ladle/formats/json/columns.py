@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from ladle.formats.json.keys import ABSENT
 from ladle.formats.json.spans import Texts
 from ladle.formats.json.syntax import MAX_DEPTH, TooDeep, value_end
-from ladle.schema.cells import joined, may_hold, try_cast
+from ladle.schema.cells import joined, may_hold, text_of, try_cast
 from ladle.schema.origin import Origin
 
 _MISSING = b"n" + ABSENT
@@ -70,8 +70,13 @@ def _integers(numbers: pa.Array) -> pa.Array | None:
 def _unescaped(strings: pa.Array, escaped: pa.Array | None) -> pa.Array:
     if escaped is None or not escaped.true_count:
         return strings
-    decoded = pa.array(_decode_strings(b'["%b"]' % joined(strings.filter(escaped), '","')[0].as_buffer()), pa.binary())
-    return decoded if len(decoded) == len(strings) else pc.replace_with_mask(strings, escaped, decoded)
+    if escaped.false_count:
+        return pc.replace_with_mask(strings, escaped, _decoded(strings.filter(escaped)))
+    return _decoded(strings)
+
+
+def _decoded(strings: pa.Array) -> pa.Array:
+    return pa.array(_decode_strings(b"".join([b'["', text_of(joined(strings, '","')), b'"]'])), pa.binary())
 
 
 def _compacted(texts: Texts) -> tuple[pa.Array, bool]:

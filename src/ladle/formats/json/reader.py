@@ -11,6 +11,7 @@ import stringzilla
 
 from ladle.errors import BadFile
 from ladle.formats.base import Cursor, Piece, Reader, Records
+from ladle.formats.json.batch import Batch
 from ladle.formats.json.columns import TooDeepIn, to_rows
 from ladle.formats.json.gatherer import Gatherer
 from ladle.formats.json.keys import Keys
@@ -56,7 +57,7 @@ class JsonReader(Reader):
     def pieces(self, stream: BinaryIO, start: Cursor, batch_bytes: int) -> Iterator[Piece]:
         known_keys, state = json.loads(start.state) if start.state else ((), None)
         window, keys = Window(stream, self.options.max_record), Keys(known_keys)
-        batch_bytes = max(1, batch_bytes // 2)  # a piece is held as text, and once more as its values' texts
+        batch_bytes = max(1, batch_bytes // Batch.copies)
         gatherer = Gatherer(keys, batch_bytes)
         splitter = self.splitter(window, gatherer, state)
         cursor, more = start, bool(window.ahead(1))
@@ -75,7 +76,9 @@ class JsonReader(Reader):
                 cursor.line + stringzilla.count(places.text, self.line_break),
                 json.dumps([list(keys.columns.items()), splitter.state()], separators=(",", ":")),
             )
-            yield Piece(cursor, partial(self._parse, places, tuple(keys.names)), places.text)
+            yield Piece(
+                cursor, partial(self._parse, places, tuple(keys.names)), places.text, copies=places.batch.copies
+            )
             del places
 
     def _parse(self, places: TextPlaces, names: Sequence[str]) -> Records:
