@@ -18,7 +18,7 @@ _INTEGERS = {2**15: pa.int16(), 2**31: pa.int32(), 2**63: pa.int64()}
 _MAX_DECIMAL_SHARE = 0.4
 """Of the columns. With more, encoding them takes longer than the server takes to read their text."""
 _PART_BYTES, _PART_BYTES_PER_COLUMN = 512 * KB, 8 * KB
-"""Little enough to stay in the processor's cache, and enough to be worth a call for each column."""
+"""A small share of a batch, yet enough to be worth a call for each column."""
 _SPELLINGS = {
     "text": {"delimiter": "\t", "null_string": "\\N", "quoting_style": "none"},
     "csv": {},  # Arrow quotes every string and leaves a null empty, which is just how COPY tells them apart

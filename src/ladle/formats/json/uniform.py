@@ -94,7 +94,7 @@ class Template:
 
 
 def _are_scalars(texts: Texts) -> bool:
-    values, strings = texts.values, stringzilla.count(texts.heads, bytes([QUOTE]))
+    values, strings = texts.values, texts.heads.count(QUOTE)
     if strings < len(values):
         bare = values.filter(pc.invert(texts.where(b'"'))) if strings else values
         if not all_match(bare, _BARE):
