@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import groupby, starmap
+from itertools import cycle, groupby, starmap
 from typing import TypeVar
 
 import pyarrow as pa
@@ -27,6 +27,7 @@ from ladle.schema.plan import Planner
 from ladle.sources import Source
 
 T = TypeVar("T")
+_PIECES_BETWEEN_RELEASES = 40
 
 
 @dataclass
@@ -81,9 +82,8 @@ class Job:
 
         with closing(file.steps(start, budget.batch_bytes)) as steps:
             for alone, run in groupby(steps, goes_alone):
-                for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
-                    pool.release_unused()  # pieces of the other size cannot use what those before them have freed
-                with closing(self._each(run, finish, 1 if alone else budget.parsers)) as results:
+                tidy = _giving_memory_back(run, every=1 if alone else _PIECES_BETWEEN_RELEASES)
+                with closing(self._each(tidy, finish, 1 if alone else budget.parsers)) as results:
                     yield results, alone
 
     def _each(
@@ -116,3 +116,14 @@ class Job:
             if name and rows.num_columns:
                 rows = rows.append_column(Origin.LITERAL.field(name).with_type((values := make()).type), values)
         return replace(records, rows=rows)
+
+
+def _giving_memory_back(steps: Iterator[Step], every: int) -> Iterator[Step]:
+    """Gaps that have been used once would else stay resident, and the peak would creep up on a long load."""
+    turns = cycle(range(every))
+    for step in steps:
+        if not next(turns):
+            pa.default_memory_pool().release_unused()
+            pa.system_memory_pool().release_unused()
+        yield step
+        del step

@@ -2,14 +2,12 @@
 
 import os
 import sys
-import threading
-import time
-from collections.abc import Callable
 from contextlib import suppress
 
 from ladle.units import MB
 
-_TRIM_SECONDS = 2
+_JEMALLOC = "narenas:1,tcache:false,dirty_decay_ms:-1,muzzy_decay_ms:0,background_thread:false"
+"""One arena, whose freed pages wait for the next batch. The engine says when they go back to the system."""
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
@@ -19,8 +17,7 @@ def prepare(folder: str, *, runs_user_code: bool) -> None:
     # Arrow's default, mimalloc, stays flat too but keeps about 30 MB more; not every wheel has jemalloc.
     if sys.platform == "linux" and os.uname().machine == "x86_64":
         os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "jemalloc")
-        # One arena, whose freed pages wait for the next batch, and then go back to the system outright.
-        os.environ.setdefault("JE_ARROW_MALLOC_CONF", "narenas:1,tcache:false,dirty_decay_ms:10000,muzzy_decay_ms:0")
+        os.environ.setdefault("JE_ARROW_MALLOC_CONF", _JEMALLOC)
     _tune_malloc()
     _schedule_as_batch_work()
     if runs_user_code:
@@ -45,15 +42,7 @@ def _tune_malloc() -> None:
         import ctypes
 
         libc = ctypes.CDLL(None)
-        if hasattr(libc, "malloc_trim"):  # musl has none of this
+        if hasattr(libc, "gnu_get_libc_version"):  # musl has none of this
             libc.mallopt(_M_ARENA_MAX, 1)
             libc.mallopt(_M_MMAP_THRESHOLD, 12 * MB)
             libc.mallopt(_M_TRIM_THRESHOLD, 64 * MB)
-            threading.Thread(target=_keep_trimming, args=[libc.malloc_trim], daemon=True).start()
-
-
-def _keep_trimming(trim: Callable[[int], int]) -> None:
-    """Gaps that have been used once would else stay resident, and the peak would creep up on a long load."""
-    while True:
-        time.sleep(_TRIM_SECONDS)
-        trim(0)

@@ -15,8 +15,8 @@ from ladle.formats.csv.splitter import Run, Splitter
 from ladle.options import Options
 from ladle.units import KB, counted
 
-_BYTES_PER_FIELD, _BYTES_PER_ROW = 8, 16
-"""What a parsed row takes besides its text, so that a piece of tiny fields is no heavier than another."""
+_BYTES_PER_BYTE, _BYTES_PER_FIELD, _BYTES_PER_ROW = 1.2, 6, 12
+"""What a parsed row takes for its text and besides, so that a piece of tiny fields is no heavier than another."""
 
 
 class CsvReader(Reader):
@@ -42,7 +42,7 @@ class CsvReader(Reader):
         top = stream.read(self.layout.top_bytes) if not start.offset else b""
         offset, line = start.offset + len(top), start.line + count_lines(top)
         row_overhead = _BYTES_PER_ROW + _BYTES_PER_FIELD * len(self.parser.names)
-        lines = batch_bytes / (self.layout.bytes_per_line + row_overhead)
+        lines = batch_bytes / (_BYTES_PER_BYTE * self.layout.bytes_per_line + row_overhead)
         max_bytes, max_lines = max(1, int(lines * self.layout.bytes_per_line)), 1 + int(1.5 * lines)
         splitter = Splitter(self.grammar, self.content.name, self.options.max_record, self.options.skip_footer)
         for run in splitter.runs(stream, line, max_bytes, max_lines):
