@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import cycle, groupby, starmap
+from itertools import groupby, starmap
 from typing import TypeVar
 
 import pyarrow as pa
@@ -120,10 +120,11 @@ class Job:
 
 def _giving_memory_back(steps: Iterator[Step], every: int) -> Iterator[Step]:
     """Gaps that have been used once would else stay resident, and the peak would creep up on a long load."""
-    turns = cycle(range(every))
-    for step in steps:
-        if not next(turns):
-            pa.default_memory_pool().release_unused()
-            pa.system_memory_pool().release_unused()
-        yield step
-        del step
+    while True:  # ends with the steps
+        for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
+            pool.release_unused()
+        for _ in range(every):
+            try:
+                yield next(steps)
+            except StopIteration:
+                return
