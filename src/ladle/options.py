@@ -34,6 +34,7 @@ class Form(Enum):
     SIZE = auto()
     LIST = auto()
     PAIRS = auto()
+    WIDTHS = auto()
     FUNCTION = auto()
 
 
@@ -48,7 +49,7 @@ class Usage:
 
 def _option(default: Any, group: str, form: Form, metavar: str, help: str, choices: Sequence[str] = ()) -> Any:
     metadata = {"usage": Usage(group, form, metavar, help, choices)}
-    if form is Form.PAIRS:
+    if form in (Form.PAIRS, Form.WIDTHS):
         return field(default_factory=dict, metadata=metadata)
     return field(default=default, metadata=metadata)
 
@@ -62,6 +63,7 @@ def _choice(default: str | None, group: str, choices: Sequence[str], help: str) 
 
 
 TABLE, COLUMNS, READING, VALUES, LIMITS = "the table", "columns", "reading the file", "reading values", "limits"
+FROM_TABLE = "reading a table"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +102,9 @@ class Options:
     allow_rejects: bool = _flag(TABLE, "let a file with rejects replace the table")
     ladle_schema: str | None = _option(None, TABLE, Form.TEXT, "SCHEMA", "where ladle keeps its own tables")
 
-    type: Mapping[str, str] = _option({}, COLUMNS, Form.PAIRS, "COL=TYPE", f"one of {', '.join(TYPES)}", TYPES)
+    type: Mapping[str, str] = _option(
+        {}, COLUMNS, Form.PAIRS, "COL=TYPE", f"one of {', '.join(TYPES)}; also TYPE:SPELLING", TYPES
+    )
     all_text: bool = _flag(COLUMNS, "make every new column text")
     new_columns: str | None = _choice(None, COLUMNS, ("add", "ignore"), "for columns that only the file has")
     widen: bool = _flag(COLUMNS, "widen a column whose type cannot hold a value")
@@ -128,6 +132,18 @@ class Options:
     sheet: str | None = _option(None, READING, Form.TEXT, "NAME", "the sheet of a workbook")
     member: str | None = _option(None, READING, Form.TEXT, "NAME", "the file inside a zip archive")
     json_key: str | None = _option(None, READING, Form.TEXT, "KEY[.KEY]", "where a JSON document holds its array")
+    flatten: bool = _flag(READING, "make a column of each field of a nested object, in JSON and Parquet")
+    widths: Mapping[str, int] = _option(
+        {}, READING, Form.WIDTHS, "NAME=N[,NAME=N]", "the columns of a fixed-width file, in order, with their widths"
+    )
+
+    from_table: str | None = _option(None, FROM_TABLE, Form.TEXT, "NAME", "the source is a database: read this table")
+    order_by: Sequence[str] = _option(
+        (), FROM_TABLE, Form.LIST, "COL[,COL]", "the columns to read it by, in place of its key"
+    )
+    since: str | None = _option(
+        None, FROM_TABLE, Form.TEXT, "COL", "take only the rows beyond the last run's in this column"
+    )
 
     null_words: Sequence[str] = _option((), VALUES, Form.LIST, "WORD[,WORD]", "words for NULL, in text columns too")
     date_order: str | None = _choice(None, VALUES, ("dmy", "mdy"), "how to read 01/02/2024")
@@ -247,6 +263,8 @@ def _convert(name: str, value: Any) -> Any:
             return value
         case _, bool():
             pass
+        case Form.WIDTHS, Mapping() if not value:
+            return {}
         case Form.TEXT, str() if usage.choices:
             return _chosen(name, value)
         case Form.TEXT | Form.FUNCTION, str() if value:
@@ -270,13 +288,16 @@ def _convert(name: str, value: Any) -> Any:
         case Form.LIST, list() | tuple() if all(isinstance(item, str) for item in value):
             return tuple(value)
         case Form.PAIRS, Mapping() if all(isinstance(item, str) and item for item in (*value, *value.values())):
-            return {column: _chosen(name, word) if usage.choices else word for column, word in value.items()}
+            return {column: _type(word) if name == "type" else word for column, word in value.items()}
+        case Form.WIDTHS, str() | Mapping() if widths := _widths(value):
+            return widths
     expected = {
         Form.FLAG: "true or false",
         Form.CHARACTER: "one ASCII character",
         Form.COUNT: "a whole number from 0 up",
         Form.COUNT_OR_PERCENT: "a whole number from 0 up, or a percentage such as 0.5%",
         Form.SIZE: "a size above 0, such as 256MB",
+        Form.WIDTHS: "distinct names, each with a width above 0, such as code=4,payee=15",
     }.get(usage.form, usage.metavar)
     raise UsageError(Option(name), f" takes {expected}, not {value!r}.")
 
@@ -286,6 +307,22 @@ def _size(value: int | str) -> int | None:
         return parse_size(value)
     except UsageError:  # the caller's message names the option
         return None
+
+
+def _widths(value: str | Mapping[Any, Any]) -> dict[str, int] | None:
+    pairs = [pair.rpartition("=")[::2] for pair in value.split(",")] if isinstance(value, str) else value.items()
+    widths = {
+        name.strip(): int(width)
+        for name, width in pairs
+        if isinstance(name, str) and name.strip() and re.fullmatch(r" *0*[1-9][0-9]{0,8} *", str(width))
+    }
+    return widths if len(widths) == len(pairs) else None
+
+
+def _type(word: str) -> str:
+    """Return BASE or BASE:SPELLING with the base in lower case. A pattern's case has a meaning, so it stays."""
+    base, colon, spelling = word.partition(":")
+    return _chosen("type", base) + colon + spelling
 
 
 def _chosen(name: str, word: str) -> str:
