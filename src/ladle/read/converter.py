@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import starmap
+from operator import attrgetter
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -26,6 +27,7 @@ from ladle.schema.plan import Plan, Planner
 
 _AS_BOOLEAN = {"1": "true", "0": "false"}
 _MAX_TOGETHER = 64
+_type_of = attrgetter("kind", "declared", "integers", "single", "precision", "scale")
 _ISO_DATETIME = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|\+00:00)?)?"
 _NO_VERSION = "to tell which record is newer it needs a value, and in a text column an ISO date or a time in UTC"
 
@@ -146,7 +148,7 @@ class BatchConverter:
         groups = defaultdict(list)
         for at, binding in enumerate(self.plan.bindings):
             if not binding.settled:
-                groups[replace(binding.column, name="", required=False, defaulted=False), binding.style].append(at)
+                groups[_type_of(binding.column), binding.style].append(at)
         return [list(part) for group in groups.values() for part in chunks(group, _MAX_TOGETHER) if len(part) > 3]
 
     def _convert(self, inputs: Sequence[tuple[pa.Field, pa.Array]]) -> list[Converted]:

@@ -1,6 +1,7 @@
 """Small tools for columns of Arrow strings."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -10,6 +11,8 @@ import stringzilla
 _MINUS = "\N{MINUS SIGN}"
 NAN_WORDS = ("NaN", "nan")
 NULL_WORDS = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "Null", "None", "\\N", *NAN_WORDS)
+_FEW_VALUES = 500
+"""Up to here a kernel costs more to call than to run, so a check that might spare one does not pay."""
 
 
 class Reading(NamedTuple):
@@ -49,10 +52,19 @@ def keep(values: pa.Array, mask: pa.Array) -> pa.Array:
 
 def without_words(texts: pa.Array, words: tuple[str, ...]) -> pa.Array:
     """Return the values with nulls for those words; the same array if it has none."""
-    if not words or lengths(texts)[0] > max(len(word.encode()) for word in words):
+    if not words:
         return texts
-    is_word = pc.is_in(texts, pa.array(words, pa.string()))
+    lookup, longest = _lookup(words)
+    if len(texts) > _FEW_VALUES and lengths(texts)[0] > longest:
+        return texts
+    is_word = pc.is_in(texts, options=lookup)
     return pc.if_else(is_word, None, texts) if is_word.true_count else texts
+
+
+@lru_cache(maxsize=64)
+def _lookup(words: tuple[str, ...]) -> tuple[pc.SetLookupOptions, int]:
+    """Return the words as Arrow looks them up, and the length of the longest in bytes."""
+    return pc.SetLookupOptions(pa.array(words, pa.string())), max(len(word.encode()) for word in words)
 
 
 def tidied(texts: pa.Array) -> pa.Array:
@@ -119,16 +131,20 @@ def lengths(texts: pa.Array) -> tuple[int, int]:
 
 
 def bounds(numbers: pa.Array) -> tuple[int, int]:
-    found = pc.min_max(numbers).as_py()
-    return found["min"] or 0, found["max"] or 0
+    found = pc.min_max(numbers)
+    return found[0].as_py() or 0, found[1].as_py() or 0
 
 
 def first_true(mask: pa.Array) -> int:
-    return int(pc.index(mask, True).as_py())
+    return 0 if mask and mask[0].as_py() else int(pc.index(mask, True).as_py())
+
+
+def first_valid(values: pa.Array) -> int:
+    return first_true(values.is_valid()) if values.null_count else 0
 
 
 def first_value(texts: pa.Array) -> str:
-    return str(texts[first_true(texts.is_valid())].as_py()) if texts.null_count < len(texts) else ""
+    return str(texts[first_valid(texts)].as_py()) if texts.null_count < len(texts) else ""
 
 
 def per_distinct(values: pa.Array, function: Callable[[Any], Any], result: pa.DataType) -> pa.Array:
@@ -145,7 +161,8 @@ def split_evenly(values: pa.Array, parts: int) -> list[pa.Array]:
 
 def try_cast(values: pa.Array, target: pa.DataType) -> pa.Array | None:
     try:
-        values.slice(0, 16).cast(target)  # Arrow continues to the end after a failure, and slowly
+        if len(values) > _FEW_VALUES:  # Arrow continues to the end after a failure, and slowly
+            values.slice(0, 16).cast(target)
         return values.cast(target)
     except pa.ArrowInvalid:
         return None

@@ -23,6 +23,8 @@ from ladle.schema.columns import Column, Kind, Traits
 
 DAY_FIRST, MONTH_FIRST = "dmy", "mdy"
 NAIVE, INSTANT = pa.timestamp("us"), pa.timestamp("us", "UTC")
+ARROW_TYPES = {Kind.DATE: pa.date32(), Kind.TIMESTAMP: NAIVE, Kind.TIMESTAMPTZ: INSTANT}
+_ISO_BYTES = {Kind.DATE: 10, Kind.TIMESTAMP: 19, Kind.TIMESTAMPTZ: 20}
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH_NUMBERS = {name: number for number, full in enumerate(_MONTHS, 1) for name in (full, full[:3])} | {"sept": 9}
@@ -38,11 +40,11 @@ _DAYS = [
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _CLOCK = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d)(?:[.,](\d{1,6})0*)?)? ?([AP]M)?", re.ASCII | re.IGNORECASE)
 _ZONE = r"Z|UTC|GMT|(?:UTC|GMT)?[-+](?:[01]\d|2[0-3])(?::?[0-5]\d)?"
-_LIKE_A_DAY = (
+LIKE_A_DAY = (
     r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|(?:\d\d?[-./ ]{0,2}[A-Za-z]{3,9}|[A-Za-z.]{3,9}[- ]\w{1,4})[-.,/ ]{0,2}\d{2,4}"
 )
 _LIKE_A_CLOCK = r"\d\d?:[\d:.,]+(?: ?[AaPp][Mm])?"
-_PARTS = rf"(?P<day>{_LIKE_A_DAY})(?:(?P<gap>T|,? +)(?P<clock>{_LIKE_A_CLOCK})(?P<space> ?)(?P<zone>{_ZONE})?)?"
+_PARTS = rf"(?P<day>{LIKE_A_DAY})(?:(?P<gap>T|,? +)(?P<clock>{_LIKE_A_CLOCK})(?P<space> ?)(?P<zone>{_ZONE})?)?"
 _USUAL_BYTES = 64
 """A longer value is seldom a datetime, and may be too large to copy."""
 _REMEMBERED_DAYS = 8192
@@ -55,9 +57,9 @@ def read_plain(texts: pa.Array, column: Column, traits: Traits) -> pa.Array | No
     """The fast path: return the values if all are ISO text of exactly the column's kind and fit, or else None."""
     shortest, longest = lengths(texts)
     # Arrow's cast takes shorter forms too, down to a bare hour.
-    if shortest < {Kind.DATE: 10, Kind.TIMESTAMP: 19, Kind.TIMESTAMPTZ: 20}[column.kind]:
+    if shortest < _ISO_BYTES[column.kind] or (column.kind is Kind.DATE and longest > _ISO_BYTES[Kind.DATE]):
         return None
-    typed = try_cast(texts, {Kind.DATE: pa.date32(), Kind.TIMESTAMP: NAIVE, Kind.TIMESTAMPTZ: INSTANT}[column.kind])
+    typed = try_cast(texts, ARROW_TYPES[column.kind])
     if typed is None or not is_storable(typed, column):
         return None
     if traits.native_datetimes:

@@ -6,6 +6,7 @@ evidence of a file is the same however it is cut into batches.
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Set
+from functools import cache
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -18,11 +19,13 @@ from ladle.schema.cells import (
     NULL_WORDS,
     all_match,
     first_true,
+    first_valid,
     first_value,
     keep,
     lengths,
     matches,
     may_hold_digit,
+    text_of,
     tidied,
     without_words,
 )
@@ -41,6 +44,8 @@ SCIENTIFIC = "scientific"
 """A value that the format types as a float, an infinity, or an exponent other than a small negative one."""
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totaal|totale|totalt):?", re.IGNORECASE)
+_WORD = re.compile(rf"(?!(?i:true|false|inf|infinity)\Z|{datetimes.LIKE_A_DAY})[^\W\d]")
+"""The start of a value that is neither a number, nor a date, nor true or false."""
 _ANY_NUMBER = "|".join(shape.pattern for shape in Shape)
 _ADDED_COLUMNS = 3
 """The columns for each row's file, line and load."""
@@ -51,8 +56,12 @@ _AS_TYPED = {
 }
 """What a doubtful shape counts as where the format says that the value is a number."""
 _PREVIEW_ROWS = 32
+_MAX_PREVIEW_BYTES = 64 * 1024
 _QUIET_NULL_WORDS = tuple(word for word in NULL_WORDS if word not in NAN_WORDS)
 _MAX_KEPT = 64
+_BOOLEANS = ("true", "false")
+_INTEGERS = Column("", Kind.INTEGER)
+_ISO_COLUMNS = {DAY: Column("", Kind.DATE), CLOCK: Column("", Kind.TIMESTAMP), ZONE: Column("", Kind.TIMESTAMPTZ)}
 
 
 class Example(NamedTuple):
@@ -92,7 +101,8 @@ def observe(
 
 
 def example_at(values: pa.Array, row: int, line_of: Callable[[int], int]) -> Example:
-    return Example(line_of(row), (as_strings(values.slice(row, 1))[0].as_py() or "")[:_MAX_KEPT])
+    value = values[row] if values.type == pa.string() else as_strings(values.slice(row, 1))[0]
+    return Example(line_of(row), (value.as_py() or "")[:_MAX_KEPT])
 
 
 def observe_new(
@@ -103,11 +113,28 @@ def observe_new(
         written = without_words(values, tuple(rules.options.null_words)).is_valid()
         if written.true_count:
             return dict.fromkeys((TEXT, STRING), example_at(values, first_true(written), line_of))
+    if origin is Origin.WRITTEN and not rules.options.type and (row := _first_of_words(values, rules)) is not None:
+        return {TEXT: (known or {}).get(TEXT) or example_at(values, row, line_of)}
     if len(values) > 10 * _PREVIEW_ROWS and not rules.options.type:
         first = observe(values[:_PREVIEW_ROWS], origin, rules, line_of, known)
         if TEXT in first or (TOTAL not in first and only_repeats(values, origin, first.keys(), rules)):
             return first
     return observe(values, origin, rules, line_of, known)
+
+
+def _first_of_words(values: pa.Array, rules: Rules) -> int | None:
+    """Return the row of the first value, if the first few are plainly text. That spares a dozen kernels."""
+    head = values[:_PREVIEW_ROWS]
+    if values.type != pa.string() or len(text_of(head)) > _MAX_PREVIEW_BYTES:
+        return None
+    rows = []
+    for row, text in enumerate(head.to_pylist()):
+        if text is None or text in rules.options.null_words or (text := text.strip()) in NULL_WORDS:
+            continue
+        if not _WORD.match(text) or _TOTAL.fullmatch(text):
+            return None
+        rows.append(row)
+    return rows[0] if rows else None
 
 
 def only_repeats(values: pa.Array, origin: Origin, known: Set[str], rules: Rules) -> bool:
@@ -118,7 +145,7 @@ def only_repeats(values: pa.Array, origin: Origin, known: Set[str], rules: Rules
     longest = lengths(texts)[1]
     if Shape.POINT_DECIMAL not in known:
         is_safe = Shape.INTEGER in known and (longest <= 15 or INEXACT in known)
-        return is_safe and numbers.read_plain(texts, Column("", Kind.INTEGER), traits) is not None
+        return is_safe and numbers.read_plain(texts, _INTEGERS, traits) is not None
     has_exponents = bool(known & {Shape.SIGNED_EXPONENT, Shape.POINT_EXPONENT})
     scale = traits.usual_scale if not has_exponents and LONG_FRACTION not in known else None
     if scale and longest > scale and not all_match(texts, rf"-?\d+(?:\.\d{{1,{scale}}})?"):
@@ -158,16 +185,14 @@ def _facts(values: pa.Array, origin: Origin, rules: Rules) -> Iterator[tuple[str
 
 def _spelling_facts(texts: pa.Array, origin: Origin, rules: Rules) -> Iterator[tuple[str, int]]:
     """Yield the facts of trimmed values. Most columns are spelled like their first value, so that is tried first."""
-    first = first_value(texts)
-    if "." not in first and numbers.read_plain(texts, Column("", Kind.INTEGER), rules.traits) is not None:
-        yield from _if_any(Shape.INTEGER, texts.is_valid())
-        yield from _size_facts(texts, {Shape.INTEGER}, rules)
+    if texts.null_count == len(texts):
         return
-    if (shape := _shape_of(first)) and all_match(texts, shape.pattern):
-        yield from _number_facts(texts, {shape: first_true(texts.is_valid())}, origin, rules)
+    row = first_valid(texts)
+    if (shape := _shape_of(texts[row].as_py())) and _all_have(shape, texts, rules):
+        yield from _number_facts(texts, {shape: row}, origin, rules)
         return
-    if fact := _iso_fact(texts, rules):
-        yield from _if_any(fact, texts.is_valid())
+    if not shape and (fact := _uniform_fact(texts, rules)):
+        yield fact, row
         return
     is_number = matches(texts, _ANY_NUMBER if may_hold_digit(texts) else Shape.INFINITY.pattern)
     if is_number.true_count:
@@ -177,10 +202,16 @@ def _spelling_facts(texts: pa.Array, origin: Origin, rules: Rules) -> Iterator[t
         yield from _other_facts(keep(texts, pc.invert(is_number)), rules)
 
 
+def _all_have(shape: Shape, texts: pa.Array, rules: Rules) -> bool:
+    if shape is Shape.INTEGER:
+        return numbers.read_plain(texts, _INTEGERS, rules.traits) is not None
+    return all_match(texts, shape.pattern)
+
+
 def _shapes_in(texts: pa.Array) -> Iterator[tuple[Shape, int]]:
     """Yield each shape of these numbers with its first row, removing all values of one shape at a time."""
     while shape := _shape_of(first_value(texts)):
-        yield shape, first_true(texts.is_valid())
+        yield shape, first_valid(texts)
         texts = keep(texts, pc.invert(matches(texts, shape.pattern)))
 
 
@@ -217,23 +248,28 @@ def _has_floats(shapes: Iterable[Shape]) -> bool:
 
 
 def _other_facts(texts: pa.Array, rules: Rules) -> Iterator[tuple[str, int]]:
-    is_boolean = pc.is_in(pc.ascii_lower(texts), pa.array(("true", "false")))
+    is_boolean = _are_booleans(texts)
     yield from _if_any(BOOLEAN, is_boolean)
     rest = keep(texts, pc.invert(is_boolean))
     if not may_hold_digit(rest):
         yield from _if_any(TEXT, rest.is_valid())
-    elif fact := _iso_fact(rest, rules):
+    elif fact := _uniform_fact(rest, rules):
         yield from _if_any(fact, rest.is_valid())
     else:
         yield from _datetime_facts(rest, rules)
 
 
-def _iso_fact(texts: pa.Array, rules: Rules) -> str | None:
-    """Return the one fact of the values, if all are ISO text of one kind."""
-    for fact, kind in ((DAY, Kind.DATE), (CLOCK, Kind.TIMESTAMP), (ZONE, Kind.TIMESTAMPTZ)):
-        if datetimes.read_plain(texts, Column("", kind), rules.traits) is not None:
-            return fact
-    return None
+def _uniform_fact(texts: pa.Array, rules: Rules) -> str | None:
+    """Return the one fact of the values, if all are true or false, or ISO text of one kind."""
+    first = first_value(texts)
+    if first.lower() in _BOOLEANS:
+        return BOOLEAN if _are_booleans(texts).true_count == len(texts) - texts.null_count else None
+    columns = _ISO_COLUMNS.items() if first[:4].isdigit() else ()
+    return next((fact for fact, to in columns if datetimes.read_plain(texts, to, rules.traits) is not None), None)
+
+
+def _are_booleans(texts: pa.Array) -> pa.Array:
+    return pc.is_in(pc.ascii_lower(texts), pa.array(_BOOLEANS, pa.string()))
 
 
 def _datetime_facts(texts: pa.Array, rules: Rules) -> Iterator[tuple[str, int]]:
@@ -255,7 +291,7 @@ def _datetime_facts(texts: pa.Array, rules: Rules) -> Iterator[tuple[str, int]]:
 
 
 def _native_facts(values: pa.Array, rules: Rules) -> Iterator[tuple[str, int]]:
-    given, first = values.type, first_true(values.is_valid())
+    given, first = values.type, first_valid(values)
     if pa.types.is_floating(given):
         yield from ((Shape.POINT_EXPONENT, first), (SCIENTIFIC, first))
         yield from _if_any(NAN, pc.is_nan(values))
@@ -279,4 +315,9 @@ def _if_any(fact: str, mask: pa.Array) -> Iterator[tuple[str, int]]:
 
 
 def _shape_of(text: str) -> Shape | None:
-    return next((shape for shape in Shape if re.fullmatch(shape.pattern, text, re.ASCII)), None)
+    return next((shape for shape in Shape if _compiled(shape).fullmatch(text)), None)
+
+
+@cache
+def _compiled(shape: Shape) -> re.Pattern[str]:
+    return re.compile(shape.pattern, re.ASCII)

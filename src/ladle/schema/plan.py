@@ -104,7 +104,8 @@ class Planner:
         bindings = []
         for name, target in wanted.items():
             if column := matched.get(name):
-                context = replace(base, remembered=self.remembered.get(column.name))
+                style = self.remembered.get(column.name)
+                context = replace(base, remembered=style) if style else base
                 bindings.append(self._bind_existing(name, column, evidence[name], context))
             elif name in fresh:
                 kind = forced.get(target) or forced.get(name)
@@ -340,7 +341,9 @@ def _pair_up(given: Iterable[str], known: Iterable[str], *more: Callable[[str], 
     pairs: dict[str, str] = {}
     given, free = list(given), dict.fromkeys(known)
     for spell in (str, fold, *more, loosely):
-        spellings = {spell(name): name for name in reversed(free)} if len(pairs) < len(given) else {}
+        if not free or len(pairs) == len(given):
+            break
+        spellings = {spell(name): name for name in reversed(free)}
         for name in given:
             if name not in pairs and (found := spellings.pop(spell(name), None)) is not None:
                 pairs[name] = found

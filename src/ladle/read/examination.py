@@ -1,0 +1,100 @@
+"""What one chunk adds to a survey: the evidence of its columns, and the records that do not fit the table."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ladle.checkpoints import Position, Survey
+from ladle.formats.base import Records, Reject
+from ladle.schema import evidence as fact
+from ladle.schema.cells import first_true
+from ladle.schema.choice import AmbiguousValues, Context, style_for
+from ladle.schema.columns import DATETIMES, NUMBERS, Column, Kind
+from ladle.schema.convert import Converted, Rules, convert, misfit_reason
+from ladle.schema.evidence import Evidence, Facts, example_at, observe, observe_new, only_repeats
+from ladle.schema.numbers import Shape
+from ladle.schema.origin import Origin
+from ladle.schema.plan import Planner
+from ladle.schema.widening import UNFIT, observe_outgrown
+
+_PLAIN_FACT = {
+    Kind.INTEGER: Shape.INTEGER,
+    Kind.DECIMAL: Shape.POINT_DECIMAL,
+    Kind.FLOAT: Shape.POINT_DECIMAL,
+    Kind.DATE: fact.DAY,
+    Kind.TIMESTAMP: fact.CLOCK,
+    Kind.TIMESTAMPTZ: fact.ZONE,
+}
+
+
+def examine_chunk(records: Records, end: Position, known: Evidence, planner: Planner) -> Survey:
+    """Return the survey of one chunk."""
+    rows, rules = records.rows, planner.rules
+    wanted = planner.wanted(rows.schema.names)
+    existing = planner.match(wanted)
+    new = [name for name in wanted if name not in existing]
+    repeating = set(_repeating(rows, new, known, rules))
+    evidence: Evidence = {}
+    misfits, rejects = pa.repeat(False, len(rows)), list(records.rejects[:1])
+    for field, values in zip(rows.schema, rows.columns, strict=True):
+        name, origin, seen = field.name, Origin.of(field), known.get(field.name, {})
+        if name not in existing:
+            is_settled = name in repeating or name not in wanted or (fact.TEXT in seen and not rules.options.type)
+            evidence[name] = {} if is_settled else observe_new(values, origin, rules, records.locations.line)
+            continue
+        look = partial(observe, values, origin, rules, records.locations.line)
+        column = existing[name]
+        evidence[name], converted = _fit(values, origin, column, seen, look, planner)
+        if column.wider:
+            evidence[name] |= observe_outgrown(values, origin, column, seen, rules, records.locations.line)
+            if converted.misfits is not None:
+                _, converted = _fit(values, origin, column.widest, seen, look, planner)
+        if converted.misfits is not None:
+            row = first_true(converted.misfits)
+            if column.limit:
+                evidence[name][UNFIT] = example_at(values, row, records.locations.line)
+            reason = misfit_reason(values, row, column, converted.hint)
+            misfits = pc.or_(misfits, converted.misfits)
+            rejects.append(Reject(records.locations.line(row), reason, ""))
+    good, bad = misfits.false_count, len(records.rejects) + misfits.true_count
+    first = min(rejects, default=None)
+    return Survey(end, evidence, good, bad, f"line {first.line}: {first.reason}" if first else "")
+
+
+def _repeating(rows: pa.RecordBatch, names: list[str], known: Evidence, rules: Rules) -> Iterator[str]:
+    """Yield the columns that tell nothing new. A wide table has few rows in a batch, so like ones share a look."""
+    groups = defaultdict(list)
+    for name in names:
+        facts = known.get(name, {})
+        if facts.keys() & {Shape.INTEGER, Shape.POINT_DECIMAL} and fact.TEXT not in facts:
+            field = rows.schema.field(name)
+            groups[field.type, Origin.of(field), frozenset(facts) - {Shape.AMBIGUOUS_POINT}].append(name)
+    for (_, origin, shown), group in groups.items():
+        if len(group) > 1 and only_repeats(pa.concat_arrays([rows[name] for name in group]), origin, shown, rules):
+            yield from group
+        else:
+            yield from (name for name in group if only_repeats(rows[name], origin, shown, rules))
+
+
+def _fit(
+    values: pa.Array, origin: Origin, column: Column, seen: Facts, look: Callable[[], Facts], planner: Planner
+) -> tuple[Facts, Converted]:
+    """Find how values are spelled and which do not fit, for a column of a given type."""
+    options = planner.rules.options
+    told = options.decimal_mark if column.kind in NUMBERS else options.date_order
+    converted = convert(values, origin, column, told, planner.rules)
+    if column.kind not in NUMBERS | DATETIMES or (
+        converted.plain and _PLAIN_FACT[column.kind] in seen and Shape.COMMA_DECIMAL not in seen
+    ):
+        return {}, converted
+    facts = look()
+    try:
+        style = style_for(column.kind, facts | seen, Context(planner.rules, planner.comma_separated))
+    except AmbiguousValues:  # the rest of the file may settle it, so these are not counted as bad
+        return facts, Converted(values)
+    if not style and facts.keys() & {Shape.AMBIGUOUS_POINT, Shape.AMBIGUOUS_COMMA}:  # likewise
+        return facts, Converted(values)
+    return facts, converted if style == told else convert(values, origin, column, style, planner.rules)
