@@ -11,8 +11,8 @@ from ladle.load.storage import TableStorage
 from ladle.load.tracker import Tracker
 from ladle.options import Options
 from ladle.read.batches import BatchReader
-from ladle.read.file import FileInput
 from ladle.read.input import Input
+from ladle.read.opening import open_input
 from ladle.schema.datetimes import DAY_FIRST, MONTH_FIRST
 from ladle.schema.plan import Planner
 from ladle.sources import Source
@@ -49,7 +49,7 @@ class LoadContext:
         return str(self.destination.table)
 
     def open(self, source: Source) -> Input:
-        return FileInput(source, self.options, self.destination.resident_bytes, self.tracker.comparing)
+        return open_input(source, self.options, self.destination.resident_bytes, self.tracker.comparing)
 
     def planner(self, file: Input, table: Table | None, remembered: dict[str, str]) -> Planner:
         existing = table.columns if table and not table.is_schemaless else None

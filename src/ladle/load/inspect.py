@@ -28,15 +28,14 @@ from ladle.messages import Text
 from ladle.options import Options
 from ladle.read.batches import BatchReader
 from ladle.read.converter import BatchConverter
-from ladle.read.file import FileInput
 from ladle.read.input import Input
+from ladle.read.opening import finding, open_input
 from ladle.read.survey import check_bad_records, survey
 from ladle.report import Counts, Watcher
 from ladle.schema.columns import Column
 from ladle.schema.convert import as_strings
 from ladle.schema.plan import Planner
 from ladle.sources import STDIN, Source
-from ladle.sources.finding import find_sources
 from ladle.units import KB, MB, counted
 
 _RESIDENT_BYTES = 76 * MB
@@ -120,7 +119,7 @@ class _Inspector:
     def _inspect(self, source: Source, has_dest: bool, loaded: Done | None) -> Inspection:
         context, reader = self.context, self.reader
         resident_bytes = context.destination.resident_bytes if context else _RESIDENT_BYTES
-        with FileInput(source, reader.options, resident_bytes, self.tracker.comparing) as file:
+        with open_input(source, reader.options, resident_bytes, self.tracker.comparing) as file:
             table = context.destination.describe() if context else None
             planner, comparison = self._compare(file, table)
             state = Survey(Position())
@@ -245,7 +244,8 @@ def inspect(name: str, dest: str | None, options: Options, watcher: Watcher, row
     reader = BatchReader(options, kind.traits, tracker.check_stop)
     if address:
         address.check_table(options.table)
-    with find_sources([name], options) as sources:
+    with finding([name], options) as list_sources:
+        sources = list_sources()
         is_named = dest or (name != STDIN and not sources[0].listed)
         table = table_name([name], sources, options) if is_named else options.table or "data"
         if not address or (address.path and not address.path.exists()):  # connecting would create the file

@@ -3,7 +3,7 @@
 import re
 import secrets
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,12 +25,12 @@ from ladle.load.tracker import Tracker
 from ladle.messages import Option, Text, Way
 from ladle.options import Options
 from ladle.read.batches import BatchReader
+from ladle.read.opening import Given, finding
 from ladle.report import Counts, FileSummary, Outcome, Summary, Watcher
-from ladle.sources import Incomplete, NothingMatched, Source
+from ladle.sources import STDIN, Incomplete, NothingMatched, Source
 from ladle.sources.arrival import held, once_complete
 from ladle.sources.base import Unreadable
 from ladle.sources.content import Content
-from ladle.sources.finding import Finder
 from ladle.units import MB
 
 _MAX_SETTLE_WAIT_SECONDS = 60
@@ -56,14 +56,14 @@ class FlowSettings:
 
 
 def load(
-    names: Sequence[str],
+    given: Given,
     dest: str | Sink,
     options: Options,
     watcher: Watcher,
     run: str | None = None,
     flow: FlowSettings = FlowSettings(),
 ) -> Summary:
-    """Load the files that the names stand for.
+    """Load the files that the names stand for, or one source.
 
     A later call with the same `run` is another attempt at the same load, and never repeats what one has finished.
     """
@@ -71,9 +71,9 @@ def load(
     address, options = locate(dest, options)
     reader = BatchReader(options, destination_class(address.kind).traits, tracker.check_stop)
     address.check_table(options.table)
-    with closing(Finder(names, options, tracker.spooling, flow.hide)) as finder:
-        sources = _complete_sources(finder, options, flow, tracker)
-        table = table_name(names, sources, options)
+    with finding(given, options, tracker.spooling, flow.hide) as list_sources:
+        sources = _complete_sources(list_sources, options, flow, tracker)
+        table = table_name(given, sources, options)
         failures, saves, has_connected = 0, 0, False
         while True:  # ends at the last back-off
             try:
@@ -106,14 +106,16 @@ def locate(dest: str | Sink, options: Options) -> tuple[Address, Options]:
     return locate_sink(dest, options)
 
 
-def _complete_sources(finder: Finder, options: Options, flow: FlowSettings, tracker: Tracker) -> list[Source]:
+def _complete_sources(
+    list_sources: Callable[[], list[Source]], options: Options, flow: FlowSettings, tracker: Tracker
+) -> list[Source]:
     """Find the files, and wait for any that is still arriving.
 
     One that stays incomplete holds back all of a load that is one whole, and in an upsert the files after it.
     """
 
     def chosen() -> list[Source]:
-        found = [source for source in finder.sources() if not flow.only or source.name in flow.only]
+        found = [source for source in list_sources() if not flow.only or source.name in flow.only]
         if not found:
             raise NothingMatched("The files that this run was queued for are gone.")
         return found
@@ -129,7 +131,8 @@ def _complete_sources(finder: Finder, options: Options, flow: FlowSettings, trac
     return sources
 
 
-def table_name(names: Sequence[str], sources: list[Source], options: Options) -> str:
+def table_name(given: Given, sources: list[Source], options: Options) -> str:
+    names = [STDIN] if isinstance(given, Source) else given
     if options.table:
         name = options.table
     elif len(names) == 1 and Path(names[0]).is_dir():

@@ -5,12 +5,13 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from xxhash import xxh3_128_hexdigest
 
 from ladle.checkpoints import Position, digest_of
 from ladle.checkpoints.checkpoint import HEAD_RECORDS, Checkpoint, Match
+from ladle.errors import SourceError
 from ladle.formats.base import Layout, Records
 from ladle.options import Options
 from ladle.read.budget import Budget
@@ -109,3 +110,18 @@ class Input(AbstractContextManager["Input", None]):
         with closing(self.chunks(Position(), _HEAD_CHUNK_BYTES)) as chunks:
             parsed = (chunk.parse() for chunk in islice(chunks, _MAX_HEAD_CHUNKS))
             return next((records for records in parsed if records.rows), None)
+
+
+class LiveSource(Source):
+    """A source that has rows and no bytes, and may change while it is read: a table, or the pages of an API."""
+
+    size, version = None, ""
+
+    @abstractmethod
+    def input(self, options: Options, resident_bytes: int, reading: Callable[[Input], None]) -> Input: ...
+
+    def open(self) -> BinaryIO:
+        raise SourceError(f"{self.name} is no file.")
+
+    def check_unchanged(self) -> None:
+        """It is free to change."""

@@ -1,0 +1,33 @@
+"""From what a user names to its sources, and from a source to its `Input`."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+
+from ladle.options import Options
+from ladle.read.file import FileInput
+from ladle.read.input import Input, LiveSource
+from ladle.sources import Source
+from ladle.sources.base import OnSpool
+from ladle.sources.finding import Finder
+
+Given = Sequence[str] | Source
+"""Paths and URLs, or a source that a program's object was made into. Its maker closes that."""
+
+
+@contextmanager
+def finding(
+    given: Given, options: Options, on_spool: OnSpool = lambda name, size: None, hide: Callable[[str], str] = str
+) -> Iterator[Callable[[], list[Source]]]:
+    """Yield a function that lists the sources. `hide` takes the secrets out of a name."""
+    if isinstance(given, Source):
+        yield lambda: [given]
+    else:
+        with closing(Finder(given, options, on_spool, hide)) as finder:
+            yield finder.sources
+
+
+def open_input(source: Source, options: Options, resident_bytes: int, reading: Callable[[Input], None]) -> Input:
+    """`reading` is called again and again while the input is read without giving chunks. It may raise to stop that."""
+    if isinstance(source, LiveSource):
+        return source.input(options, resident_bytes, reading)
+    return FileInput(source, options, resident_bytes, reading)
