@@ -1,6 +1,7 @@
 """From bytes to Arrow batches: the table of formats. A format's package is imported only when a file needs it."""
 
 import re
+from collections.abc import Collection
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -30,17 +31,23 @@ class Format(NamedTuple):
     magic: tuple[bytes, ...] = ()
     media_types: tuple[str, ...] = ()
     """The values of an upload's Content-Type that mean this format."""
+    finds_header: bool = False
+    """The reader takes a third argument: the column names that the header is expected to have."""
 
 
 _JSON_LINES = ("application/jsonl", "application/x-ndjson")
 _CSV, _JSON = "csv.copier:CsvCopier", "json.copier:JsonCopier"
 FORMATS = {
-    "csv": Format("csv:CsvReader", _CSV, media_types=("text/csv",)),
-    "tsv": Format("csv:CsvReader", _CSV, (".tsv", ".tab"), media_types=("text/tab-separated-values",)),
+    "csv": Format("csv:CsvReader", _CSV, media_types=("text/csv",), finds_header=True),
+    "tsv": Format(
+        "csv:CsvReader", _CSV, (".tsv", ".tab"), media_types=("text/tab-separated-values",), finds_header=True
+    ),
     "jsonl": Format("json:open_lines", _JSON, (".jsonl", ".ndjson", ".jsonlines"), media_types=_JSON_LINES),
     "json": Format("json:open_json", _JSON, (".json", ".geojson"), media_types=("application/json",)),
     "parquet": Format("parquet:ParquetReader", "parquet.copier:ParquetCopier", (".parquet", ".parq"), (b"PAR1\x15",)),
-    "xlsx": Format("xlsx:XlsxReader", "xlsx.copier:XlsxCopier", (".xlsx", ".xlsm"), (b"PK\x03\x04",)),
+    "xlsx": Format(
+        "xlsx:XlsxReader", "xlsx.copier:XlsxCopier", (".xlsx", ".xlsm"), (b"PK\x03\x04",), finds_header=True
+    ),
 }
 
 
@@ -48,8 +55,11 @@ def resolve(name: str) -> Any:
     return resolve_name(f"{__name__}.{name}")
 
 
-def open_reader(content: "Content", options: "Options") -> "Reader":
-    reader: Reader = resolve(FORMATS[options.format or _recognise(content, options)].reader)(content, options)
+def open_reader(content: "Content", options: "Options", expected: Collection[str] = ()) -> "Reader":
+    """`expected` has the names of the columns that the file is likely to have."""
+    found = FORMATS[options.format or _recognise(content, options)]
+    make = resolve(found.reader)
+    reader: Reader = make(content, options, expected) if found.finds_header else make(content, options)
     return reader
 
 

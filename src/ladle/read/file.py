@@ -30,13 +30,24 @@ _SMALL_TEXT_BYTES = 128 * KB
 
 
 class FileInput(Input):
-    def __init__(self, source: Source, options: Options, resident_bytes: int, reading: Callable[[Input], None]) -> None:
-        """`reading` is called again and again while the file is read for a comparison."""
+    def __init__(
+        self,
+        source: Source,
+        options: Options,
+        resident_bytes: int,
+        reading: Callable[[Input], None],
+        table_columns: Sequence[str] = (),
+    ) -> None:
+        """`reading` is called again and again while the file is read for a comparison.
+
+        `table_columns` are those of an existing table, and help to find the header.
+        """
         super().__init__(source, options, resident_bytes)
         self._reading = reading
+        expected = _expected_names(table_columns, options)
         with ExitStack() as stack:
             self._content = stack.enter_context(closing(Content(source, options)))
-            self.layout = self._reader = stack.enter_context(closing(open_reader(self._content, options)))
+            self.layout = self._reader = stack.enter_context(closing(open_reader(self._content, options, expected)))
             self._open = stack.pop_all()
         self.part = "/".join(filter(None, (self._content.member, self._reader.part)))
         self.partition = "/".join(f"{key}={value}" for key, value in source.partition)
@@ -189,3 +200,10 @@ class FileInput(Input):
                 continue
             cut_in_a_record = self._reader.appendable and not {last, following} & {b"\n", b"\r"}
             yield position, Match.SAME if not following else Match.LAST_RECORD_GREW if cut_in_a_record else Match.LONGER
+
+
+def _expected_names(table_columns: Sequence[str], options: Options) -> list[str]:
+    """Return what a file for this table may call its columns. A transform can make any names of any others."""
+    if not table_columns or options.transform or options.batch_transform:
+        return []
+    return [*table_columns, *options.rename, *options.exclude]

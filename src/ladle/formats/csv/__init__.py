@@ -23,7 +23,7 @@ class CsvReader(Reader):
     appendable = True
     fixed_columns = True
 
-    def __init__(self, content: Content, options: Options) -> None:
+    def __init__(self, content: Content, options: Options, expected: Collection[str] = ()) -> None:
         super().__init__(content, options)
         tabs = options.format == "tsv" and not options.separator
         self.layout = layout = find_layout(content, replace(options, separator="\t") if tabs else options)

@@ -3,7 +3,7 @@
 import json
 import math
 import zlib
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Collection, Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import BinaryIO
@@ -41,7 +41,7 @@ class XlsxReader(Reader):
     streamed = False
     overhead_bytes = HELD_BYTES + _BLOCKS_BYTES
 
-    def __init__(self, content: Content, options: Options) -> None:
+    def __init__(self, content: Content, options: Options, expected: Collection[str] = ()) -> None:
         super().__init__(content, options)
         with content.file() as file, self._workbook(file) as workbook:
             self.sheet, hidden = choose_sheet(workbook, options)
