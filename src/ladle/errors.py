@@ -1,5 +1,6 @@
 """Expected failures. Each message names the place, the cause and the next step, and holds no secret."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Self
 
 from ladle.messages import Message, Part, Surface, Text, Way
@@ -55,6 +56,15 @@ class Ambiguous(BadFile):
 
 class TooManyRejects(BadFile):
     """The file has more than `max_rejects`. With a higher limit, the load continues where it stopped."""
+
+    source, count = "", 0
+    """The file, and how many rejects it has at least."""
+    rejects: Sequence[tuple[int, str, str]] = ()
+    """The line, reason and text of some that were not stored."""
+
+    def of(self, source: str, count: int, rejects: Sequence[tuple[int, str, str]]) -> Self:
+        self.source, self.count, self.rejects = source, count, rejects
+        return self
 
 
 class Oversize(SourceError):

@@ -3,7 +3,7 @@
 import json
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from typing import Any, Self
 
@@ -25,6 +25,8 @@ class Value:
     """Text that may hold a row's values: a cell, or anything that a database or a user's code said."""
 
     text: str
+    choices: tuple[str, ...] = field(default=(), compare=False)
+    """If the text lists what an option can be set to, those values. They are never stored."""
 
     def spelled(self, surface: Surface) -> str:
         return self.text

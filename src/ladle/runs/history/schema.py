@@ -94,6 +94,7 @@ create table version (version integer not null)
 """
 
 # A reason becomes the JSON of its parts. Version 1 did not mark values, so all of an error's text counts as one.
+# A run's outcome is read from its summary's text, which one database's JSON functions may refuse.
 # The new name also stops a process of version 1 that is still connected: it connects anew, and is told to upgrade.
 _TO_VERSION_2 = """
 alter table runs rename column reason to message;
@@ -108,7 +109,28 @@ update attempts set notice = null where ended is null;
 alter table runs add column passed_over text;
 alter table runs add column undo text;
 alter table runs add column settled integer;
-create index runs_passed_over on runs (flow_name) where passed_over is not null
+create index runs_passed_over on runs (flow_name) where passed_over is not null;
+alter table runs add column sender text;
+alter table runs add column outcome text;
+alter table runs add column largest_file bigint;
+alter table runs add column fewest_rows bigint;
+update runs set outcome = case
+    when loaded_bytes is null and summary like '%"outcome": "skipped"%' then 'skipped'
+    when loaded_bytes is null and summary like '%"outcome": "already loaded"%' then 'already loaded'
+    when loaded_bytes is null then 'nothing to load'
+    when replace(summary, '"written": 0,', '') not like '%"written": %'
+        and replace(summary, '"rejected": 0,', '') like '%"rejected": %' then 'all rejected'
+    when summary like '%"outcome": "skipped"%' then 'succeeded with skipped files'
+    when replace(summary, '"rejected": 0,', '') like '%"rejected": %' then 'succeeded with rejects'
+    when exists (select 1 from attempts where run = runs.id and outcome in ('killed', 'lost'))
+        then 'succeeded after kills'
+    else 'succeeded' end
+    where state = 'succeeded';
+update runs set largest_file = loaded_bytes where summary not like '%"outcome": "loaded"%"outcome": "loaded"%';
+create index runs_by_outcome on runs (outcome, seq) where outcome is not null;
+create index runs_by_time on runs (created);
+create index runs_by_end on runs (flow_name, ended, largest_file, loaded_bytes);
+create table sessions (id text primary key, sender text not null, created double precision not null)
 """
 
 MIGRATIONS = {2: _TO_VERSION_2}
