@@ -1,16 +1,19 @@
 """A batch as the data of a COPY. The binary form checks no types, so it is used only where they are known to match."""
 
+import binascii
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 import stringzilla
 
 from ladle.destinations.postgres import numeric
 from ladle.destinations.postgres.dialect import is_very_wide
-from ladle.schema.cells import text_of
+from ladle.schema.cells import lengths, text_of
 from ladle.schema.columns import Column, Kind
 from ladle.schema.convert import as_strings
 from ladle.units import KB
@@ -26,6 +29,8 @@ _MAX_DECIMAL_SHARE = 0.4
 _PART_BYTES, _PART_BYTES_PER_COLUMN = 512 * KB, 8 * KB
 """A small share of a batch, yet enough to be worth a call for each column."""
 _BINARY_HEADER, _BINARY_TRAILER = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
+_JSONB_VERSION = "\x01"
+_NIL_UUID, _UUID_HYPHENS = "00000000-0000-0000-0000-000000000000", (8, 13, 18, 23)
 _SPELLINGS = {
     "text": {"delimiter": "\t", "null_string": "\\N", "quoting_style": "none"},
     "csv": {},  # Arrow quotes every string and leaves a null empty, which is just how COPY tells them apart
@@ -81,12 +86,28 @@ def _for_binary(column: Column, cells: pa.Array) -> pa.Array | None:
             return cells.cast(narrow)
         case Kind.TIMESTAMPTZ:
             return cells.cast(pa.timestamp("us"))
+        case Kind.JSON if column.declared in ("", "jsonb"):
+            return pc.binary_join_element_wise(_JSONB_VERSION, cells, "")
+        case Kind.OTHER if column.declared == "uuid":
+            return _uuids(cells)
         case Kind.JSON | Kind.OTHER:
-            return None
+            return cells if column.declared == "json" else None
         case Kind.BINARY:
             return cells if cells.type == pa.binary() else None
         case _:
             return cells
+
+
+def _uuids(texts: pa.Array) -> pa.Array | None:
+    """Return the 16 bytes of each, or None unless all have the usual spelling. The server judges any other."""
+    filled = texts.fill_null(_NIL_UUID) if texts.null_count else texts
+    text, size = bytes(text_of(filled)), len(_NIL_UUID)
+    if lengths(filled) != (size, size) or any(text[at::size].strip(b"-") for at in _UUID_HYPHENS):
+        return None
+    with suppress(binascii.Error):
+        if len(data := binascii.unhexlify(text.translate(None, b"-"))) == 16 * len(texts):
+            return pa.Array.from_buffers(pa.binary(16), len(texts), [texts.is_valid().buffers()[1], pa.py_buffer(data)])
+    return None
 
 
 def as_text(values: pa.RecordBatch) -> CopyData:
