@@ -28,7 +28,7 @@ from ladle.read.sampler import Sampler
 from ladle.read.survey import described_reject
 from ladle.report import Counts, FileSummary
 from ladle.schema.evidence import Evidence, merge
-from ladle.schema.plan import Planner
+from ladle.schema.plan import Plan, Planner
 from ladle.sources import Source
 from ladle.units import counted
 
@@ -80,7 +80,7 @@ class _Staging:
             converter = self._fill_from_one(self.sources[0])
         elif converter := self._survey_all():
             if needs_table:
-                context.tracker.note(*converter.plan.notes)
+                self._note_plan(converter.plan)
                 publish.create_empty(context, self.files, converter)
                 return load_staged(context, self.sources)
             if has_scopes and (sharing := sharing_files(context, converter, self.files, self.results.keys())):
@@ -88,7 +88,7 @@ class _Staging:
                 return _Staging(context, self.sources, self.guard, loaded).run()
             self._fill_from_many(converter)
         if converter:
-            context.tracker.note(*converter.plan.notes)
+            self._note_plan(converter.plan)
             files, guard = self.files, self.guard
             self.results |= publish.merge(context, files, converter, guard) if guard else publish.create(context, files)
         context.tracker.forget_checkpoint()
@@ -216,6 +216,11 @@ class _Staging:
             return None
         sampler = Sampler(partial(reader.sampled_names, planner), checkpoint.sample or Sample(), {})
         return replace(converter, sample=checkpoint.survey.evidence, sampler=sampler)
+
+    def _note_plan(self, plan: Plan) -> None:
+        self.context.tracker.note(*plan.notes)
+        if not self.table:  # shown, since a first record of words can pass for a header
+            self.context.tracker.new_columns = [column.name for column in plan.columns]
 
     def _converter(self, planner: Planner, evidence: Evidence, first_reject: str = "") -> BatchConverter:
         context = self.context

@@ -16,6 +16,7 @@ class Tracker:
         self._watcher = watcher
         self.notes: list[str] = []
         self.drift: list[str] = []
+        self.new_columns: list[str] = []
         self._earlier_files = Counts()
         self.checkpoint: Checkpoint | None = None
         """The current file's checkpoint, as last committed."""
