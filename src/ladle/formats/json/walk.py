@@ -199,7 +199,7 @@ def _cut_short() -> Malformed:
 
 
 def listed(keys: list[str]) -> Value:
-    return Value(" and ".join(f"“{key}”" for key in keys))
+    return Value(" and ".join(f"“{key}”" for key in keys), tuple(keys))
 
 
 def whole_elements(block: bytes) -> tuple[list[Any], int]:
