@@ -14,13 +14,20 @@ class Entry(NamedTuple):
     """The `Destination` subclass, relative to this package."""
     schemes: tuple[str, ...] = ()
     suffixes: tuple[str, ...] = ()
+    is_output: bool = False
+    """It is a file that holds nothing but one load's rows."""
 
+
+COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bzip2", ".xz": "xz"}
+_JSON_LINES = tuple(plain + packed for plain in (".jsonl", ".ndjson") for packed in ("", *COMPRESSIONS))
 
 DESTINATIONS = {
     "sqlite": Entry("sqlite.SQLiteDestination", suffixes=(".db", ".sqlite", ".sqlite3", ".db3")),
     "duckdb": Entry("duckdb.DuckDBDestination", suffixes=(".duckdb",)),
     "postgres": Entry("postgres.PostgresDestination", schemes=("postgresql", "postgres")),
     "mysql": Entry("mysql.MySQLDestination", schemes=("mysql", "mariadb")),
+    "parquet": Entry("file.parquet.ParquetDestination", suffixes=(".parquet",), is_output=True),
+    "jsonl": Entry("file.jsonl.JsonLinesDestination", suffixes=_JSON_LINES, is_output=True),
     "sink": Entry("sink.destination.SinkDestination"),
 }
 

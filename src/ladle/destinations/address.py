@@ -1,18 +1,23 @@
 """Where a load goes. A URL is taken apart here and nowhere else, so that no parser's message can echo a password."""
 
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote
 
-from ladle.destinations import DESTINATIONS
+from ladle.destinations import COMPRESSIONS, DESTINATIONS
 from ladle.destinations.sink import Sink
 from ladle.errors import UsageError
 from ladle.messages import Way
 
 SCHEMES = {scheme: kind for kind, entry in DESTINATIONS.items() for scheme in entry.schemes}
 _SUFFIXES = {suffix: kind for kind, entry in DESTINATIONS.items() for suffix in entry.suffixes}
-_FORMS = f"Name a database file ({', '.join(_SUFFIXES)}), or a URL ({'://, '.join(SCHEMES)}://)."
+_DATABASE_SUFFIXES = [suffix for suffix, kind in _SUFFIXES.items() if not DESTINATIONS[kind].is_output]
+_FORMS = (
+    f"Name a database file ({', '.join(_DATABASE_SUFFIXES)}), a URL ({'://, '.join(SCHEMES)}://), or a file to write "
+    f"(.parquet, or .jsonl with or without {', '.join(COMPRESSIONS)})."
+)
 _PUBLIC = re.compile(
     r"user|host|hostaddr|port|database|dbname|service|passfile|options|charset|unix.socket|replication|requirepeer"
     r"|connect.timeout|tcp_user_timeout|keepalives(_idle|_interval|_count)?|client_encoding|(fallback_)?application_name"
@@ -44,12 +49,15 @@ class Address:
     shown: str
     """For messages and for storing: with no password and no query."""
     path: Path | None = None
+    """The local database that has the ledger."""
     settings: dict[str, str] = field(default_factory=dict, repr=False)
     """user, password, host, port and database, where the URL has them, and the parameters of its query."""
     secrets: tuple[str, ...] = field(default=(), repr=False)
     """The parts of the URL that are, or may be, a password."""
     sink: Sink | None = None
-    """The user's own destination. `path` is then that of its state."""
+    """The user's own destination."""
+    output: Path | None = None
+    """The file to write, with links followed."""
 
     @property
     def is_file(self) -> bool:
@@ -96,9 +104,12 @@ class Address:
     @classmethod
     def _file(cls, dest: str) -> "Address":
         path = Path(dest).expanduser().absolute()
-        if not (kind := _SUFFIXES.get(path.suffix.lower())):
+        if not (kind := _SUFFIXES.get("".join(path.suffixes[-2:]).lower()) or _SUFFIXES.get(path.suffix.lower())):
             named = "The destination" if re.search(r"[@=]", dest) else dest  # it may be a mistyped URL
             raise UsageError(f"{named} is not a destination. {_FORMS}")
+        if DESTINATIONS[kind].is_output:
+            output = Path(os.path.realpath(path))
+            return cls(kind, str(path), output.parent / f".{output.name}.ladle" / "ledger.db", output=output)
         return cls(kind, str(path), path)
 
 

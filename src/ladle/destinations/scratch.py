@@ -1,8 +1,9 @@
 """Empty copies of a user's table that share nothing with it, for a rehearsal."""
 
+import tempfile
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -46,3 +47,12 @@ class Scratch(ABC):
 
         It has no triggers and no foreign keys, and sequences of its own. If there is no such table, it has none either.
         """
+
+
+class EmptyScratch(Scratch):
+    """For a file that a load makes anew, whatever is there."""
+
+    @contextmanager
+    def copy(self) -> Iterator[Copy]:
+        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+            yield Copy(str(Path(folder, Path(self.dest).name)), self.options)
