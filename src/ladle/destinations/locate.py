@@ -8,8 +8,13 @@ from ladle.messages import Option
 from ladle.options import Options
 
 
-def locate(dest: str | Sink, options: Options) -> tuple[Address, Options]:
-    """Return the destination's address and the options to load with, or raise if the two do not go together."""
+def locate(dest: str | Sink | Address, options: Options) -> tuple[Address, Options]:
+    """Return the destination's address and the options to load with, or raise if the two do not go together.
+
+    An address is taken to come from an earlier call, together with its options.
+    """
+    if isinstance(dest, Address):
+        return dest, options
     if not isinstance(dest, str):
         from ladle.destinations.sink.destination import locate_sink
 

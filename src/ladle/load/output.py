@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from ladle.checkpoints import Route
 from ladle.destinations.file.base import file_exists
 from ladle.destinations.file.destination import FileDestination
-from ladle.errors import Oversize, Refused, UsageError
+from ladle.errors import Refused, UsageError
 from ladle.load import outcomes
 from ladle.load.checkpointing import already_loaded
 from ladle.load.comparison import Comparison
@@ -17,44 +17,38 @@ from ladle.sources import Source
 
 
 def load_output(context: LoadContext, sources: list[Source]) -> list[FileSummary]:
-    if files := passed_over(context, sources):
-        return files
+    if written := already_written(context, sources):
+        return [outcomes.passed_over(source, done) for source, done in written.items()]
     files = load_staged(context, sources)
     _destination(context).shrink_ledger()
     return files
 
 
-def passed_over(context: LoadContext, sources: Sequence[Source]) -> list[FileSummary]:
-    """Return the summaries if the file holds just these sources, and none if it is to be written. Otherwise raise."""
+def already_written(context: LoadContext, sources: Sequence[Source]) -> dict[Source, Done]:
+    """Return each source's load if the file holds just these, and nothing if it is to be written. Otherwise raise."""
     destination = _destination(context)
     address, output = destination.address, destination.output
     if output.exists() and any(source.path and source.path.samefile(output) for source in sources):
         raise UsageError(f"{address.shown} is both a source and the destination. Write to a file in another place.")
     if context.storage.current is None:
-        return []
+        return {}
     if not destination.stage().is_published():
         raise file_exists(address)
-    files, loads = [], set()
+    written = {}
     for source in sources:
-        try:
-            done = already_loaded(context, source) or _earlier_load(context, source)
-        except Oversize as error:
-            files.append(outcomes.not_loaded(source, error))
-            continue
+        done = already_loaded(context, source) or _earlier_load(context, source)
         if not done or done.checkpoint.settings != context.reader.settings:
             raise file_exists(address)
-        loads.add(done.checkpoint.id)
-        files.append(outcomes.passed_over(source, done))
-    if len(loads) < context.ledger.count_finished():
+        written[source] = done
+    if len({done.checkpoint.id for done in written.values()}) < context.ledger.count_finished():
         raise file_exists(address)
-    return files
+    return written
 
 
 def _earlier_load(context: LoadContext, source: Source) -> Done | None:
     with context.open(source) as file:
-        comparison = Comparison(context, file, context.destination.describe(), Route.CREATE)
         try:
-            verdict = comparison.verdict()
+            verdict = Comparison(context, file, context.destination.describe(), Route.CREATE).verdict()
         except Refused:  # its advice is for a table
             return None
     return verdict if isinstance(verdict, Done) else None

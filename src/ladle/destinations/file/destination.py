@@ -92,4 +92,4 @@ def options_for_file(address: Address, options: Options) -> Options:
         raise UsageError(f"{address.shown} is a folder or a device. Name a file.")
     if options.mode != "replace" and os.path.exists(address.output) and not os.path.exists(address.path):  # noqa: PTH110
         raise file_exists(address)
-    return replace(options, table=address.output.name, atomic=True)
+    return replace(options, table=Path(address.shown).name, atomic=True)
