@@ -6,6 +6,7 @@ import time
 import tomllib
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,9 @@ def find_flow(name: str, file: str | os.PathLike[str] | None = None) -> Flow:
         raise UsageError(
             f"Give a destination after {name}. If that is a flow: there is no {FILE_NAME} here; name it with --flows."
         )
-    flows = read_flows(path)
+    flows, faults = read_sound_flows(path)
+    if name in faults:
+        raise faults[name]
     if name not in flows:
         hint = _did_you_mean(name, list(flows)) or (f" It has {', '.join(list(flows)[:10])}." if flows else "")
         raise UsageError(f"{path} has no flow {name}.{hint} To load a file, give a destination after it.")
@@ -53,6 +56,14 @@ def find_flow(name: str, file: str | os.PathLike[str] | None = None) -> Flow:
 
 
 def read_flows(path: Path) -> dict[str, Flow]:
+    flows, faults = read_sound_flows(path)
+    for fault in faults.values():
+        raise fault
+    return flows
+
+
+def read_sound_flows(path: Path) -> tuple[dict[str, Flow], dict[str, UsageError]]:
+    """Return the sound flows, and what is wrong with each of the others. A fault in the file as a whole is raised."""
     text = _read(path)
     try:
         document = tomllib.loads(text)
@@ -74,7 +85,7 @@ def read_flows(path: Path) -> dict[str, Flow]:
     tables: Any = document.get("flows", {})
     if not isinstance(tables, dict):
         raise invalid("Start each flow with [flows.NAME].", "flows")
-    flows = {}
+    flows, faults = {}, {}
     for name, table in tables.items():
         if not isinstance(table, dict):
             raise invalid("Start each flow with [flows.NAME].", "flows", name)
@@ -83,8 +94,8 @@ def read_flows(path: Path) -> dict[str, Flow]:
         try:
             flows[name] = _flow_from(table, name=name, file=str(path))
         except BadKey as error:
-            raise invalid(str(error), "flows", name, *filter(None, [error.key])) from None
-    return flows
+            faults[name] = invalid(str(error), "flows", name, *filter(None, [error.key]))
+    return flows, faults
 
 
 def salvage_alert(name: str, path: Path) -> list[str] | None:
@@ -176,6 +187,12 @@ def _http_url(value: Any) -> str:
     return str(value)
 
 
+def _variables(value: Any) -> list[str]:
+    if not all([f"${{{name}}}" for name in names_in(text)] == [text] for text in _texts(value)):
+        raise UsageError('A token is not written out. Write "${VAR}", and set VAR for the server.')
+    return _texts(value)
+
+
 KEYS: Mapping[str, Callable[[Any], Any]] = {
     "source": _texts,
     "destination": _text,
@@ -192,6 +209,7 @@ KEYS: Mapping[str, Callable[[Any], Any]] = {
     "alert": _channels,
     "ping": _http_url,
     "receipt_url": _http_url,
+    "upload_token": _variables,
 }
 
 
@@ -221,7 +239,7 @@ def _flow_from(table: Mapping[str, Any], *, name: str, file: str) -> Flow:
         raise BadKey(next((key for key in named if key in options), None), error.message.worded(Surface.FLOW)) from None
     flow = Flow(name=name, file=file, folder=os.path.dirname(file), options=options, **own)  # noqa: PTH120
     _check_together(flow)
-    return flow
+    return replace(flow, overridden=[])
 
 
 def _check_together(flow: Flow) -> None:

@@ -28,6 +28,8 @@ class Flow:
     destination: str
     options: Mapping[str, Any] = field(default_factory=dict)
     """The load's options, as `Options.parse` takes them."""
+    overridden: Sequence[str] | None = None
+    """In a named flow, the options that its run was given apart from the file. The first release did not keep this."""
     after_sql: Sequence[str] = ()
     move_to: str | None = None
     move_failed_to: str | None = None
@@ -44,6 +46,8 @@ class Flow:
     """The alert URLs. None means those of `LADLE_ALERT`, and an empty list turns alerts off."""
     ping: str | None = None
     receipt_url: str | None = None
+    upload_token: Sequence[str] = ()
+    """The variables, each as `${VAR}`, whose values let a sender upload to this flow and do nothing else."""
 
     @property
     def unattended(self) -> bool:
@@ -131,7 +135,8 @@ class Flow:
 
     def to_json(self) -> dict[str, Any]:
         # The runs of an unnamed load are matched by this text, so a field that it does not use stays out.
-        return {key: value for key, value in asdict(self).items() if key not in ("only", "move_failed_to") or value}
+        later = ("only", "move_failed_to", "overridden", "upload_token")
+        return {key: value for key, value in asdict(self).items() if key not in later or value not in (None, ())}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> "Flow":

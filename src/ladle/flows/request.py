@@ -30,4 +30,5 @@ def named_flow(name: str, file: str | None, given: Mapping[str, Any]) -> Flow:
     here = replace(flow, folder=str(Path.cwd()))
     options = {**flow.options, **given}
     Options.parse(options)
-    return replace(flow, options={**options, **{key: here.anchor_option(key, value) for key, value in given.items()}})
+    anchored = {key: here.anchor_option(key, value) for key, value in given.items()}
+    return replace(flow, options={**options, **anchored}, overridden=list(given))
