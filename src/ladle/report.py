@@ -1,7 +1,7 @@
 """What a load tells of itself, while it runs and when it is done. Importing this costs no heavy library."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
@@ -59,6 +59,11 @@ class Progress:
     bytes_done: int
     """How far this phase has come through `source`, in stored bytes."""
     bytes_total: int | None
+    staged: int = 0
+    """Of the written rows, those that readers cannot see yet."""
+    share: float | None = None
+    """How much of the whole load is done, from 0 to 1, over all its files and phases. None if that is unknown."""
+    seconds_left: int | None = field(default=None, compare=False)
 
 
 class Watcher:
@@ -104,6 +109,14 @@ class FileSummary:
     """It failed for what it holds."""
     moved_to: str | None = None
     """Where a flow's `move_failed_to` has put it."""
+    table: str | None = None
+    """Its own table, in a load with `{name}`. A file is then listed once for each of its parts."""
+    part: str | None = None
+    """In such a load, the member of the archive or the sheet of the workbook."""
+
+    @property
+    def label(self) -> str:
+        return f"{self.source} ({self.part})" if self.part else self.source
 
 
 @dataclass(frozen=True)
@@ -111,6 +124,7 @@ class Summary:
     destination: str
     """Its address, with no password."""
     table: str
+    """With `{name}`, the name as it was given: see `by_table`."""
     files: Sequence[FileSummary]
     seconds: float
     notes: Sequence[str] = ()
@@ -119,6 +133,12 @@ class Summary:
     """A sentence for each column that was added, widened or missing. It holds no row's value."""
     knows_changes: bool = True
     """False if it was stored by a release that did not count `inserted` and the like."""
+    new_columns: Sequence[str] = ()
+    """The names of the table's columns, if this load made it."""
+    new_tables: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """With `{name}`, the `new_columns` of each table that this load made."""
+    run: str = ""
+    """The id of its run in the history."""
 
     @property
     def counts(self) -> Counts:
@@ -175,6 +195,19 @@ class Summary:
         """The size of the files that were loaded, or None if there are none."""
         sizes = [file.size or 0 for file in self.files if file.outcome is Outcome.LOADED]
         return sum(sizes) if sizes else None
+
+    def by_table(self) -> list["Summary"]:
+        """Return a summary for each table. Only a load with `{name}` has several, and its notes stay with the whole."""
+        if not any(file.table for file in self.files):
+            return [self]
+        groups: dict[str, list[FileSummary]] = {}
+        for file in self.files:
+            groups.setdefault(file.table or self.table, []).append(file)
+        rest = replace(self, notes=(), drift=(), new_tables={})
+        return [
+            replace(rest, table=table, files=files, new_columns=self.new_tables.get(table, ()))
+            for table, files in groups.items()
+        ]
 
     def reworded(self, word: Callable[[Part], Text]) -> "Summary":
         """Return it with each reason and note passed through `word`."""
