@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 from enum import Enum, IntEnum, StrEnum, auto
 from typing import Any
 
+from ladle.checkpoints.excess import Excess
 from ladle.checkpoints.position import Position, digest_of
 from ladle.checkpoints.sample import Sample
-from ladle.formats.base import CUT, UNENDED
+from ladle.formats.base import CUT, UNENDED, Reject
 from ladle.report import Counts
 from ladle.schema.evidence import Evidence
 from ladle.schema.names import loosely
@@ -73,6 +74,8 @@ class Survey:
     done: bool = False
     sample: Sample | None = field(default_factory=Sample)
     """None where the survey takes none, since it misses the first records."""
+    rejects: Sequence[Reject] = ()
+    """The first few of the bad records."""
 
     @property
     def records(self) -> int | None:
@@ -96,6 +99,10 @@ class Checkpoint:
     """The latest run to work on it, or on the steps after it."""
     writer: str = ""
     """The latest run to write under it. The first release did not keep this."""
+    runs: Sequence[str] = ()
+    """The runs that worked on it before, latest first. Its rejects are theirs too."""
+    excess: Excess | None = None
+    """The rejects that stopped its latest run."""
     route: Route
     settings: str
     """A digest of the options that bear on the result."""
@@ -215,10 +222,10 @@ class Checkpoint:
 
     def ended(self, status: Status) -> "Checkpoint":
         """Return it with that status, and without what only a running load needs."""
-        survey = replace(self.survey, evidence={}, first_reject="", sample=None)
+        survey = replace(self.survey, evidence={}, first_reject="", sample=None, rejects=())
         is_compared = status is Status.FINISHED or replace(self, status=status).visible_rows
         sample = replace(self.sample, hits={}, probed=()) if self.sample and is_compared else None
-        return replace(self, status=status, survey=survey, sample=sample)
+        return replace(self, status=status, survey=survey, sample=sample, excess=None)
 
     def rewound(self) -> "Checkpoint":
         """Return it as it was before any row was written."""

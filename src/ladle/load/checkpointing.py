@@ -21,6 +21,7 @@ from ladle.sources.naming import natural_order
 from ladle.units import counted
 
 _SAVE_EVERY_SECONDS = 0.2
+_MAX_RUNS = 100
 
 
 def already_loaded(context: LoadContext, source: Source) -> Done | None:
@@ -209,6 +210,8 @@ def _of_this_run(comparison: Comparison, checkpoint: Checkpoint) -> Checkpoint:
         settings=context.reader.settings,
         run=context.run,
         writer=context.run,
+        runs=list(dict.fromkeys([checkpoint.run, *checkpoint.runs]))[:_MAX_RUNS],
+        excess=None,
         owner=context.owner,
         group=comparison.candidate.group,
     )

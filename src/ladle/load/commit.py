@@ -69,14 +69,16 @@ def check_rejects(checkpoint: Checkpoint, latest: Sequence[Reject], options: Opt
     records = checkpoint.survey.records
     if latest and checkpoint.counts.rejected > options.reject_limit(records and max(records, checkpoint.counts.read)):
         line, reason, *_ = min(latest)
-        raise too_many_rejects(checkpoint, f"line {line}: {reason}", options)
+        raise too_many_rejects(checkpoint, f"line {line}: {reason}", options, latest)
 
 
-def too_many_rejects(checkpoint: Checkpoint, example: str, options: Options) -> TooManyRejects:
+def too_many_rejects(
+    checkpoint: Checkpoint, example: str, options: Options, unstored: Sequence[Reject] = ()
+) -> TooManyRejects:
     return TooManyRejects(
         f"{checkpoint.source} has more than {described_limit(options)} rejects, such as ",
         described_reject(example),
         ". Raise ",
         Way("max_rejects"),
         ", or fix the records from where the load stopped.",
-    )
+    ).of(checkpoint.source, checkpoint.counts.rejected, unstored)

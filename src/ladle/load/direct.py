@@ -9,6 +9,7 @@ from ladle.load import drift, outcomes
 from ladle.load.checkpointing import admit, already_loaded, checkpoint_for, open_group, supersede, surveyed
 from ladle.load.comparison import Comparison
 from ladle.load.context import LoadContext
+from ladle.load.excess import keeping_excess
 from ladle.load.guard import Guard
 from ladle.load.identity import Done
 from ladle.load.write import WriteLoop
@@ -30,7 +31,8 @@ def load_each(
         try:
             if (done := already_loaded(context, source)) and done.ours:
                 tracker.note_drift(*drift.sentences(done.checkpoint))
-            files.append(outcomes.passed_over(source, done) if done else load_file(context, source, group))
+            with keeping_excess(context):
+                files.append(outcomes.passed_over(source, done) if done else load_file(context, source, group))
         except (SourceError, Refused) as error:
             if context.is_alone:
                 raise

@@ -198,7 +198,8 @@ def _keep_rejects(
             counts = moved + Counts(rejected=staged.rejected, skipped=staged.skipped + staged.written - moved.read)
             checkpoint = replace(checkpoint, counts=counts)
             if rejects and counts.rejected > context.options.reject_limit(counts.read):
-                raise too_many_rejects(checkpoint, f"line {rejects[0].line}: {rejects[0].reason}", context.options)
+                example = f"line {rejects[0].line}: {rejects[0].reason}"
+                raise too_many_rejects(checkpoint, example, context.options, rejects)
             context.ledger.rejects.add(checkpoint, rejects)
     return checkpoint
 

@@ -17,6 +17,7 @@ from ladle.load.checkpointing import admit, already_loaded, checkpoint_for, give
 from ladle.load.comparison import Comparison, as_if_finished
 from ladle.load.context import LoadContext
 from ladle.load.direct import converter_for, load_each
+from ladle.load.excess import keeping_excess
 from ladle.load.guard import Guard
 from ladle.load.identity import Done, are_different_tables
 from ladle.load.scope import sharing_files
@@ -49,7 +50,8 @@ def load_staged(context: LoadContext, sources: list[Source]) -> list[FileSummary
     guard = Guard(context) if has_table else None
     if guard and (options.is_whole or options.delete_when):
         context.destination.merge_stage().check_deletes()
-    return _Staging(context, sources, guard, {} if options.replaces_all else loaded).run()
+    with keeping_excess(context):
+        return _Staging(context, sources, guard, {} if options.replaces_all else loaded).run()
 
 
 class _Staging:
@@ -91,6 +93,8 @@ class _Staging:
             self._note_plan(converter.plan)
             files, guard = self.files, self.guard
             self.results |= publish.merge(context, files, converter, guard) if guard else publish.create(context, files)
+            counts = sum((self.results[source].counts for source in files.values()), Counts())
+            context.tracker.published(list(files.values())[-1].name, counts)
         context.tracker.forget_checkpoint()
         return [self.results[source] for source in self.sources]
 
@@ -130,7 +134,7 @@ class _Staging:
         for number, checkpoint in enumerate(context.ledger.get_all(self.files)):
             with context.open(self.files[checkpoint.id]) as file:
                 file.reject_unended_record(checkpoint.survey.position.cursor.state == CUT)
-                context.tracker.file_ended(self._write(file, checkpoint, converter, number))
+                context.tracker.file_ended(self._write(file, checkpoint, converter, number), is_staged=True)
 
     def _survey_all(self) -> BatchConverter | None:
         """Survey every file before any is written: they count as one for the types, and a bad one must add no row."""
@@ -180,7 +184,8 @@ class _Staging:
         """A bad file leaves nothing behind. Among many, it lets the others load, unless they replace the table."""
         context, options = self.context, self.context.options
         try:
-            yield
+            with keeping_excess(context):
+                yield
         except (SourceError, Refused) as error:
             checkpoint_id = next((id_ for id_, staged in self.files.items() if staged is source), None)
             if checkpoint_id and isinstance(error, BadFile) and not isinstance(error, TooManyRejects):

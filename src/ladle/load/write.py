@@ -98,7 +98,6 @@ class WriteLoop:
                 commits = self._commit_all(transactions, len(writers), alone or pace.inline)
                 with closing(spans), closing(commits):
                     for checkpoint in commits:
-                        self._report(checkpoint)
                         yield checkpoint
         yield self._flush(writer, checkpoint, final=True)
 
@@ -128,6 +127,7 @@ class WriteLoop:
                     return write(committed)
 
             checkpoint = commit(writer.destination, self.file.source, guarded_write, transaction.await_turn)
+            self._report(checkpoint)  # here, since after a stop nobody takes the result
             transaction.done.set_result(self._flush(writer, checkpoint))
         except BaseException as error:
             transaction.fail(error)
