@@ -1,11 +1,14 @@
 """Keeps the running totals of a load, and tells its watcher."""
 
 import time
+from collections.abc import Sequence
 
 from ladle.checkpoints import Checkpoint, Position
 from ladle.errors import Stopped
+from ladle.load.estimate import Estimate
 from ladle.read.input import Input
 from ladle.report import Counts, Phase, Progress, Watcher
+from ladle.sources import Source
 
 _NOTICE_EVERY_SECONDS = 60
 _MAX_NOTES = 50
@@ -17,7 +20,7 @@ class Tracker:
         self.notes: list[str] = []
         self.drift: list[str] = []
         self.new_columns: list[str] = []
-        self._earlier_files = Counts()
+        self._earlier_files, self._earlier_staged, self._estimate = Counts(), 0, Estimate()
         self.checkpoint: Checkpoint | None = None
         """The current file's checkpoint, as last committed."""
         self.saves = 0
@@ -45,11 +48,13 @@ class Tracker:
             self._last_wait = what, time.monotonic()
             self.notice(f"Waiting for {what}.")
 
-    def attempt_began(self) -> None:
-        self._earlier_files = Counts()
+    def attempt_began(self, sources: Sequence[Source] = ()) -> None:
+        self._earlier_files, self._earlier_staged, self._estimate = Counts(), 0, Estimate(sources)
 
-    def file_ended(self, counts: Counts) -> None:
+    def file_ended(self, counts: Counts, *, is_staged: bool = False) -> None:
         self._earlier_files += counts
+        if is_staged:
+            self._earlier_staged += counts.written
 
     def forget_checkpoint(self) -> None:
         """Keep a later failure's message from saying what the current file left in the table."""
@@ -71,12 +76,20 @@ class Tracker:
         last, self.checkpoint, position = self.checkpoint, checkpoint, position or checkpoint.position
         if last and (last.id, last.step) != (checkpoint.id, checkpoint.step):
             self.saves += 1
-        self._progress(phase, file, checkpoint.counts, position.cursor.line, file.bytes_done(position))
+        bytes_done, staged = file.bytes_done(position), checkpoint.counts.written - checkpoint.visible_rows
+        self._estimate.advance(phase, file.source, checkpoint, bytes_done)
+        self._progress(phase, file, checkpoint.counts, position.cursor.line, bytes_done, staged)
 
     def publishing(self, source: str, counts: Counts) -> None:
         self.check_stop()
-        self._watcher.progress(Progress(Phase.PUBLISHING, source, counts, 0, 0, None))
+        total = counts if self._earlier_staged else self._earlier_files + counts  # staged files are in `counts`
+        self._watcher.progress(Progress(Phase.PUBLISHING, source, total, 0, 0, None, staged=counts.written))
 
-    def _progress(self, phase: Phase, file: Input, counts: Counts, line: int, bytes_done: int) -> None:
-        total = self._earlier_files + counts
-        self._watcher.progress(Progress(phase, file.name, total, line, bytes_done, file.source.size))
+    def published(self, source: str, counts: Counts) -> None:
+        total, self._earlier_staged = counts if self._earlier_staged else self._earlier_files + counts, 0
+        self._watcher.progress(Progress(Phase.PUBLISHING, source, total, 0, 0, None))
+
+    def _progress(self, phase: Phase, file: Input, counts: Counts, line: int, bytes_done: int, staged: int = 0) -> None:
+        total, size = self._earlier_files + counts, file.source.size
+        overall = self._earlier_staged + staged, self._estimate.share, self._estimate.seconds_left()
+        self._watcher.progress(Progress(phase, file.name, total, line, bytes_done, size, *overall))
