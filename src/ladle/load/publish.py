@@ -31,6 +31,8 @@ Files = Mapping[str, Source]
 def create(context: LoadContext, files: Files) -> dict[Source, FileSummary]:
     """Make the stage the table."""
     ledger, staged, summaries = context.ledger, _announce(context, files), {}
+    if context.options.is_whole and (output := context.destination.address.output) and output.exists():
+        _check_staged(context, files, staged, count_old_rows(context, staged))
     with ledger.transaction():
         ledger.forget_table()
         context.destination.stage().publish(files)
