@@ -23,20 +23,20 @@ FORMAT = 2
 RENAMING = "renaming"
 """The status of an open checkpoint whose stage may have become the table."""
 
-_CHANGES = ("inserted", "updated", "unchanged", "deleted")
+_COUNTS = ("inserted", "updated", "unchanged", "deleted", "extra_rows")
 _COLUMNS_SINCE = {
     1: (
         *("id", "format", "target", "head", "serial", "step", "updated_at", "position", "written", "rejected"),
         *("skipped", "offered", "source", "place", "stamp", "size", "run", "route", "status", "detail"),
     ),
-    2: ("name", "listing", "storage", "owner", "due", "sample", *_CHANGES),
+    2: ("name", "listing", "storage", "owner", "due", "sample", *_COUNTS),
 }
 """A version only adds columns that may be NULL, so an upgrade can stop anywhere and be run again. Rows keep theirs."""
 COLUMNS = tuple(name for names in _COLUMNS_SINCE.values() for name in names)
 REJECT_COLUMNS = ("load_id", "target", "source", "line", "reason", "raw")
 FIX_COLUMNS = ("fixed_by", "retried_by", "retry_of")
 """What version 2 adds to `_ladle_rejects`: the loads that took or rejected the record since, and its first reject."""
-_NUMBERS = {"format", "serial", "step", "written", "rejected", "skipped", "offered", "size", "line", "due", *_CHANGES}
+_NUMBERS = {"format", "serial", "step", "written", "rejected", "skipped", "offered", "size", "line", "due", *_COUNTS}
 _INDEXED = {"id", "target", "head", "place", "load_id", *FIX_COLUMNS}
 _STORED_NAMES = {"version": "stamp", "submitted": "offered", "has_full_head": "long"}
 """For the fields of a checkpoint that are stored under another name. One with no column is a key in `detail`."""
