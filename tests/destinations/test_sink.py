@@ -203,7 +203,7 @@ def test_the_example_in_the_docs_runs(tmp_path, monkeypatch):
 
 
 async def never_awaited(self, batch):
-    pass
+    yield
 
 
 def never_iterated(self, batch):

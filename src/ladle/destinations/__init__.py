@@ -1,5 +1,6 @@
 """Where rows go. Each kind of destination is one package, which is imported when a load needs it."""
 
+import re
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,6 +19,8 @@ class Entry(NamedTuple):
     """It is a file that holds nothing but one load's rows."""
 
 
+SINK_CLASS = re.compile(r"(?!.*://).+\.py:[^\W\d]\w*")
+"""How a flow or a command names a sink: FILE.py:CLASS."""
 COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bzip2", ".xz": "xz"}
 _JSON_LINES = tuple(plain + packed for plain in (".jsonl", ".ndjson") for packed in ("", *COMPRESSIONS))
 
@@ -30,6 +33,12 @@ DESTINATIONS = {
     "jsonl": Entry("file.jsonl.JsonLinesDestination", suffixes=_JSON_LINES, is_output=True),
     "sink": Entry("sink.destination.SinkDestination"),
 }
+
+
+def is_output(dest: str) -> bool:
+    """Return whether the destination is a file that a load writes whole."""
+    suffixes = tuple(suffix for entry in DESTINATIONS.values() if entry.is_output for suffix in entry.suffixes)
+    return "://" not in dest and dest.lower().endswith(suffixes)
 
 
 def destination_class(kind: str) -> "type[Destination]":

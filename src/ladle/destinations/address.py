@@ -6,10 +6,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import parse_qsl, unquote
 
-from ladle.destinations import COMPRESSIONS, DESTINATIONS
+from xxhash import xxh64_hexdigest
+
+from ladle.bounded import read_file
+from ladle.destinations import COMPRESSIONS, DESTINATIONS, SINK_CLASS
 from ladle.destinations.sink import Sink
 from ladle.errors import UsageError
+from ladle.home import home
 from ladle.messages import Way
+from ladle.units import KB
 
 SCHEMES = {scheme: kind for kind, entry in DESTINATIONS.items() for scheme in entry.schemes}
 _SUFFIXES = {suffix: kind for kind, entry in DESTINATIONS.items() for suffix in entry.suffixes}
@@ -76,7 +81,7 @@ class Address:
     def parse(cls, dest: str) -> "Address":
         scheme, is_url, rest = dest.partition("://")
         if not is_url:
-            return cls._file(dest)
+            return cls._named_sink(dest) if SINK_CLASS.fullmatch(dest) else cls._file(dest)
         scheme = scheme.lower().partition("+")[0]  # as SQLAlchemy writes them: postgresql+psycopg
         if scheme == "sqlite" and rest.startswith("/"):
             return cls("sqlite", str(path := Path(rest[1:]).absolute()), path)
@@ -102,6 +107,15 @@ class Address:
         return cls(SCHEMES[scheme], shown, settings=settings | dict(query), secrets=(*secrets, *strays))
 
     @classmethod
+    def _named_sink(cls, dest: str) -> "Address":
+        """Return it without the sink. Only a load runs the user's code, and it leaves a pointer to the state."""
+        named = str(Path(dest).expanduser().absolute())
+        try:
+            return cls("sink", named, sink_state(read_file(sink_pointer(named), KB).decode()))
+        except OSError:
+            return cls("sink", named, sink_state(""))
+
+    @classmethod
     def _file(cls, dest: str) -> "Address":
         path = Path(dest).expanduser().absolute()
         if not (kind := _SUFFIXES.get("".join(path.suffixes[-2:]).lower()) or _SUFFIXES.get(path.suffix.lower())):
@@ -111,6 +125,16 @@ class Address:
             output = Path(os.path.realpath(path))
             return cls(kind, str(path), output.parent / f".{output.name}.ladle" / "ledger.db", output=output)
         return cls(kind, str(path), path)
+
+
+def sink_state(name: str) -> Path:
+    """Return the ledger of the sink with that name. The digest keeps Crm from crm where file names have no case."""
+    return home("sinks") / f"{name}-{xxh64_hexdigest(name.encode())[:8]}.db"
+
+
+def sink_pointer(named: str) -> Path:
+    """Return the file that holds the name which that FILE.py:CLASS had in its last load."""
+    return home("sinks") / f"{xxh64_hexdigest(os.fsencode(os.path.realpath(named)))}.name"
 
 
 def _may_be_secret(name: str, value: str) -> bool:

@@ -16,10 +16,14 @@ def locate(dest: str | Sink | Address, options: Options) -> tuple[Address, Optio
     if isinstance(dest, Address):
         return dest, options
     if not isinstance(dest, str):
-        from ladle.destinations.sink.destination import locate_sink
+        from ladle.destinations.sink.locate import locate_sink
 
         return locate_sink(dest, options)
     address = Address.parse(dest)
+    if address.kind == "sink":
+        from ladle.destinations.sink.locate import locate_named_sink
+
+        return locate_named_sink(address.shown, options)
     if address.output:
         from ladle.destinations.file.destination import options_for_file
 

@@ -21,8 +21,8 @@ def export(flow: Flow) -> str:
 
 def _table(flow: Flow) -> dict[str, Any]:
     flow = replace(flow, folder=escape(flow.folder))
-    blank = Flow(folder="", destination="")
-    own = {key: value for key in KEYS if (value := getattr(flow, key)) != getattr(blank, key) and value != []}
+    blank, keys = Flow(folder="", destination=""), (key for key in KEYS if key != "sink")
+    own = {key: value for key in keys if (value := getattr(flow, key)) != getattr(blank, key) and value != []}
     if flow.alert is not None and not flow.alert:
         own["alert"] = "none"
     own.update({key: _absolute(flow, folder) for key, folder in flow.folders.items()})
@@ -30,7 +30,7 @@ def _table(flow: Flow) -> dict[str, Any]:
     destination = own.pop("destination", "")  # a flow that could not be read has none
     return {
         **({"source": sources[0] if len(sources) == 1 else sources} if sources else {}),
-        "destination": destination and _absolute(flow, destination),
+        "sink" if flow.has_sink else "destination": destination and _absolute(flow, destination),
         **{key: _option(flow, key, value) for key, value in flow.options.items()},
         **own,
     }

@@ -13,6 +13,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from ladle.bounded import TooLarge, read_file
+from ladle.destinations import SINK_CLASS, is_output
 from ladle.errors import UsageError
 from ladle.flows.cron import Cron
 from ladle.flows.flow import Flow
@@ -187,6 +188,12 @@ def _http_url(value: Any) -> str:
     return str(value)
 
 
+def _sink(value: Any) -> str:
+    if not SINK_CLASS.fullmatch(_text(value)):
+        raise UsageError('This takes a file and a subclass of ladle.Sink in it, as in "crm.py:Contacts".')
+    return str(value)
+
+
 def _variables(value: Any) -> list[str]:
     if not all([f"${{{name}}}" for name in names_in(text)] == [text] for text in _texts(value)):
         raise UsageError('A token is not written out. Write "${VAR}", and set VAR for the server.')
@@ -196,6 +203,7 @@ def _variables(value: Any) -> list[str]:
 KEYS: Mapping[str, Callable[[Any], Any]] = {
     "source": _texts,
     "destination": _text,
+    "sink": _sink,
     "after_sql": _texts,
     "move_to": _text,
     "move_failed_to": _text,
@@ -229,8 +237,10 @@ def _flow_from(table: Mapping[str, Any], *, name: str, file: str) -> Flow:
                 raise BadKey(key, str(error)) from None
         elif key not in USAGES:
             raise BadKey(key, f"There is no such key.{_did_you_mean(_SYNONYMS.get(key, key), [*KEYS, *USAGES])}")
-    if "destination" not in own:
-        raise BadKey(None, "It needs a destination: a database file or URL.")
+    if own.keys() >= {"destination", "sink"}:
+        raise BadKey("sink", "A flow has either a destination or a sink. Leave one out.")
+    if not own.setdefault("destination", own.pop("sink", None)):
+        raise BadKey(None, "It needs a destination, which is a file or a database's URL, or else a sink.")
     options = {key: value for key, value in table.items() if key in USAGES}
     try:
         Options.parse(options)
@@ -251,6 +261,8 @@ def _check_together(flow: Flow) -> None:
     if flow.watch and any(scheme_of(name) in URL_SCHEMES and not can_list(name) for name in flow.source):
         stores = " and ".join(scheme.upper() for scheme in URL_SCHEMES if SCHEMES[scheme].can_list)
         raise BadKey("watch", f"ladle watches folders and {stores} prefixes. For a web address, use schedule.")
+    if flow.after_sql and (flow.has_sink or is_output(flow.destination)):
+        raise BadKey("after_sql", "Only a database runs SQL. Leave this out.")
     for key, folder in flow.folders.items():
         if any(map(is_url, (*flow.source, folder))):
             raise BadKey(key, "ladle moves local files only, into a local folder.")

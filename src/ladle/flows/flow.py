@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ladle.destinations import SINK_CLASS
 from ladle.flows.variables import expand, hide_tokens, hide_values, names_in
 from ladle.messages import Message, Part, Surface
 from ladle.options import USAGES, Form, Options
@@ -66,7 +67,12 @@ class Flow:
 
     @property
     def runs_user_code(self) -> bool:
-        return any(USAGES[name].form is Form.FUNCTION for name in self.options)
+        return self.has_sink or any(USAGES[name].form is Form.FUNCTION for name in self.options)
+
+    @property
+    def has_sink(self) -> bool:
+        """Whether the destination is a sink's FILE.py:CLASS."""
+        return bool(SINK_CLASS.fullmatch(self.destination))
 
     @property
     def subject(self) -> str:

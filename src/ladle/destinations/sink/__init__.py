@@ -2,6 +2,7 @@
 
 import json
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable
 from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -41,16 +42,21 @@ class SinkBatch:
 
 
 class Sink(ABC):
-    """Pass one to `ladle.load` as the destination."""
+    """Pass one to `ladle.load` as the destination, or name its class in a flow as `sink = "FILE.py:CLASS"`."""
 
     name: str
     """Says where the rows go. ladle remembers under this name what it has delivered."""
     batch_size: int = 1000
     """In rows. Only a file's last batch is smaller."""
+    concurrency: int = 1
+    """How many calls of `write` may be in flight, and so how many batches may come again after a kill."""
 
     @abstractmethod
-    def write(self, batch: SinkBatch) -> None:
-        """Return once the rows are stored for good. Raise `ladle.ConnectionLost` to get the batch again shortly."""
+    def write(self, batch: SinkBatch) -> Awaitable[None] | None:
+        """Return once the rows are stored for good. It may be `async`.
+
+        Raise `ladle.ConnectionLost` to get the batch again shortly.
+        """
 
 
 _READERS: dict[bytes, Any] = {b"decimal": Decimal, b"json": lambda text: json.loads(text, parse_float=Decimal)}

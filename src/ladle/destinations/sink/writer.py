@@ -1,21 +1,24 @@
 """Delivers rows to a sink through its outbox.
 
-Rows enter the outbox in the transaction that moves the checkpoint past them, and leave it in one that follows the
-sink's answer. So a batch that was sent but not recorded is still there, whatever became of the file or of a
-transform's results, and is sent again with the same key.
+Rows enter the outbox in the transaction that moves the checkpoint past them, and leave it, in their order, in one that
+follows the sink's answer. So a batch that was sent but not recorded is still there, whatever became of the file or of
+a transform's results, and is sent again with the same key.
 """
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from ladle.checkpoints import Checkpoint, digest_of
 from ladle.destinations.base import Destination, Pace, Rows, Writer, Written
 from ladle.destinations.sink import Sink, SinkBatch
-from ladle.destinations.sql.database import Database
-from ladle.errors import Refused, UsageError
+from ladle.destinations.sink.caller import Caller
+from ladle.destinations.sink.outbox import Outbox, Unsent
+from ladle.errors import Refused, Stopped
 from ladle.formats.base import Reject
 from ladle.messages import Way
 from ladle.report import Counts
@@ -24,63 +27,23 @@ from ladle.units import MB, format_size
 
 _COPIES = 6
 """How many times over the outbox is held, while it is joined, stored and turned into Python's objects."""
-# Two tables, since SQLite writes a whole row again for any change to it. Their version is that of `_ladle_loads`.
-_TABLES = (
-    "create table if not exists _ladle_outbox (load_id text primary key, arrow blob)",
-    "create table if not exists _ladle_sending (load_id text primary key, unsent integer, size integer)",
-)
-_HAS_ENDED = "load_id not in (select id from _ladle_loads where status = 'open')"
 
 
-class Unsent(NamedTuple):
-    rows: pa.RecordBatch
-    """They have their line and their text as two more columns, in case the sink rejects them."""
-    size: int
-    """The next batch's. It is stored before that batch is first sent, so that it is sent again just as it was."""
-
-
-class Outbox:
-    """The rows that a sink has yet to take, stored beside its ledger."""
-
-    def __init__(self, db: Database) -> None:
-        self._connection, self._tables = db.connection, db.tables
-
-    def prepare(self) -> None:
-        """Make the tables if need be, and forget the rows of loads that have ended."""
-        self._tables.create_own(_TABLES)
-        for table in ("_ladle_outbox", "_ladle_sending"):
-            self._connection.execute(f"delete from {table} where {_HAS_ENDED}")
-
-    def get(self, load_id: str) -> Unsent | None:
-        sql = "select arrow, unsent, size from _ladle_outbox join _ladle_sending using (load_id) where load_id = ?"
-        for stored, unsent, size in self._connection.query(f"{sql} limit 1", [load_id]):
-            rows = pa.ipc.open_stream(stored).read_next_batch()
-            return Unsent(rows[len(rows) - unsent :], size)
-        return None
-
-    def fill(self, load_id: str, unsent: Unsent) -> None:
-        stored = pa.BufferOutputStream()
-        with pa.ipc.new_stream(stored, unsent.rows.schema) as stream:
-            stream.write_batch(unsent.rows)
-        self._connection.execute("replace into _ladle_outbox values (?, ?)", [load_id, stored.getvalue().to_pybytes()])
-        self.trim(load_id, unsent)
-
-    def trim(self, load_id: str, unsent: Unsent) -> None:
-        """Note that only these, the last of the stored rows, are left."""
-        self._connection.execute(
-            "replace into _ladle_sending values (?, ?, ?)", [load_id, len(unsent.rows), unsent.size]
-        )
-
-    def clear(self, load_id: str) -> None:
-        """Forget a load's rows once all are delivered, and those of any load that it took the place of."""
-        self._connection.execute(f"delete from _ladle_outbox where load_id = ? or {_HAS_ENDED}", [load_id])
+class _Call(NamedTuple):
+    rejections: dict[int, str]
+    """Filled in by the sink. The batch itself is freed as soon as the call ends."""
+    ended: Future[None]
 
 
 class SinkWriter(Writer):
-    def __init__(self, destination: Destination, sink: Sink, outbox: Outbox, columns: Sequence[Column]) -> None:
+    def __init__(
+        self, destination: Destination, sink: Sink, caller: Caller, outbox: Outbox, columns: Sequence[Column]
+    ) -> None:
         super().__init__(destination)
-        self._sink, self._outbox = sink, outbox
+        self._sink, self._caller, self._outbox = sink, caller, outbox
         self._kinds = [(column.name, {b"kind": column.kind.encode()}) for column in columns]
+        self._calls = deque[_Call]()
+        """Those for the outbox's first batches: begun, and not yet recorded."""
 
     def pace(self, is_small: bool) -> Pace:
         """A sink is slower than the reader, so the memory is better spent on its own batches."""
@@ -88,9 +51,8 @@ class SinkWriter(Writer):
 
     def start(self, checkpoint: Checkpoint, free_bytes: int) -> None:
         self._load_id, self._source, self._free_bytes = checkpoint.id, checkpoint.source, free_bytes
-        self._unsent = unsent = self._outbox.get(checkpoint.id) or Unsent(pa.record_batch([], names=[]), 0)
-        # A batch that is not yet full cannot have been sent.
-        if unsent.rows and (len(unsent.rows) < unsent.size or self.destination.options.resume_changed):
+        self._unsent = self._outbox.get(checkpoint.id) or Unsent(pa.record_batch([], names=[]), self._sink.batch_size)
+        if self.destination.options.resume_changed:
             self._resize(self._sink.batch_size)
 
     def write(self, rows: Rows) -> Written:
@@ -104,45 +66,76 @@ class SinkWriter(Writer):
             )
         if rows.values:
             located = self._with_locations(rows)
-            self._unsent = Unsent(pa.concat_batches([waiting, located]) if waiting else located, self._sink.batch_size)
+            self._unsent = self._unsent._replace(rows=pa.concat_batches([waiting, located]) if waiting else located)
             self._outbox.fill(self._load_id, self._unsent)
         return Written(0, queued=len(rows.values))
 
     def flush(self, checkpoint: Checkpoint, *, final: bool) -> Iterator[tuple[Checkpoint, Sequence[Reject]]]:
+        """Unless it is `final`, it may return with calls in flight, to be given the rows for more."""
         # Rows from before the file was fixed may have other columns, and then share no batch with later ones.
         is_outdated = [(field.name, field.metadata) for field in self._unsent.rows.schema][:-2] != self._kinds
-        while left := len(self._unsent.rows):
-            if left < self._unsent.size:
-                if not (final or is_outdated):
-                    return
-                self._resize(left)
-            checkpoint, rejects = self._send(checkpoint)
-            yield checkpoint, rejects
+        try:
+            yield from self._deliver(checkpoint, is_last=final or is_outdated)
+        except Stopped:
+            while self._calls:
+                yield self._record_first(self.destination.ledger.get(checkpoint.id))
+            raise
         if final:
             self._outbox.clear(self._load_id)
 
-    def _resize(self, size: int) -> None:
-        self._unsent = self._unsent._replace(size=size)
-        self._outbox.trim(self._load_id, self._unsent)
+    def _deliver(self, checkpoint: Checkpoint, *, is_last: bool) -> Iterator[tuple[Checkpoint, Sequence[Reject]]]:
+        while self._unsent.rows:
+            self._start_calls(checkpoint)
+            if self._calls and (is_last or self._has_to_wait()):
+                checkpoint, rejects = self._record_first(checkpoint)
+                yield checkpoint, rejects
+            elif self._calls:
+                return
+            elif self._unsent.size != self._sink.batch_size:  # what is left was no full batch, so it was never sent
+                self._resize(self._sink.batch_size)
+            elif is_last:  # only now, since all batches in doubt have one size
+                self._resize(len(self._unsent.rows))
+            else:
+                return
+        self._unsent = self._unsent._replace(size=self._sink.batch_size)
 
-    def _send(self, checkpoint: Checkpoint) -> tuple[Checkpoint, list[Reject]]:
-        self.destination.waiting("")  # a chance to stop
+    def _start_calls(self, checkpoint: Checkpoint) -> None:
+        """Send the full batches that there is room for. After a failure, nothing new is sent."""
+        unsent, size = self._unsent
+        for start in range(len(self._calls) * size, min(len(unsent) // size, self._sink.concurrency) * size, size):
+            if self._has_failed():
+                return
+            self.destination.waiting("")  # a chance to stop
+            key = digest_of(checkpoint.id, checkpoint.submitted - len(unsent) + start, size)
+            batch = SinkBatch(key, self._source, unsent[start : start + size].select(range(unsent.num_columns - 2)))
+            self._calls.append(_Call(batch.rejections, self._caller.start(batch)))
+
+    def _has_to_wait(self) -> bool:
+        """Return whether the first call has to be recorded before more rows are taken."""
+        if self._calls[0].ended.done() or len(self._calls) == self._sink.concurrency or self._has_failed():
+            return True
+        is_crowded = self._unsent.rows.nbytes * _COPIES > self._free_bytes / 2
+        return is_crowded or self._unsent.size != self._sink.batch_size
+
+    def _has_failed(self) -> bool:
+        return any(call.ended.done() and call.ended.exception() for call in self._calls)
+
+    def _record_first(self, checkpoint: Checkpoint) -> tuple[Checkpoint, list[Reject]]:
+        rejections, ended = self._calls.popleft()
+        ended.result()
         (unsent, size), ledger = self._unsent, self.destination.ledger
-        rows, first = unsent[:size], checkpoint.submitted - len(unsent)
-        *columns, lines, texts = rows.columns
-        batch = SinkBatch(digest_of(checkpoint.id, first, size), self._source, rows.select(range(len(columns))))
-        result = cast(Callable[[SinkBatch], object], self._sink.write)(batch)
-        if isinstance(result, Awaitable | Generator | AsyncGenerator):  # a decorator hid what it is
-            raise write_never_runs(self._sink)
-        rejects = [Reject(lines[row].as_py(), why, texts[row].as_py()) for row, why in batch.rejections.items()]
-        self._unsent, counts = (
-            Unsent(unsent[size:], self._sink.batch_size),
-            Counts(size - len(rejects), len(rejects), inserted=size - len(rejects)),
-        )
+        lines, texts = unsent.columns[-2:]
+        rejects = [Reject(lines[row].as_py(), why, texts[row].as_py()) for row, why in rejections.items()]
+        counts = Counts(size - len(rejects), len(rejects), inserted=size - len(rejects))
+        self._unsent = Unsent(unsent[size:], size)
         with ledger.transaction():
             self._outbox.trim(self._load_id, self._unsent)
             ledger.rejects.add(checkpoint, rejects)
             return ledger.advance(replace(checkpoint, counts=checkpoint.counts + counts)), rejects
+
+    def _resize(self, size: int) -> None:
+        self._unsent = self._unsent._replace(size=size)
+        self._outbox.trim(self._load_id, self._unsent)
 
     def _with_locations(self, rows: Rows) -> pa.RecordBatch:
         assert rows.reject
@@ -153,10 +146,3 @@ class SinkWriter(Writer):
             .append_column("", pa.array([location.line for location in locations], pa.int64()))
             .append_column("", pa.array([location.raw for location in locations], pa.string()))
         )
-
-
-def write_never_runs(sink: Sink) -> UsageError:
-    return UsageError(
-        f"Calling the write of {type(sink).__name__} does not run it, as with async def or yield. Make it a plain "
-        "method that returns once the rows are stored; it may call asyncio.run()."
-    )
