@@ -1,0 +1,101 @@
+"""Tells what a program gave as its source: names, rows or an open file. Importing this costs no heavy library."""
+
+import os
+from collections.abc import AsyncIterable, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any, Protocol, TypeGuard
+
+from ladle.errors import UsageError
+from ladle.sources import is_url
+from ladle.sources.finding import MAX_FILES
+from ladle.sources.local import name_of
+
+PathLike = str | os.PathLike[str]
+_TAKEN = (
+    "A source is a path or a URL, a list of them, an open file, an iterable of dicts, Arrow data, a DataFrame,"
+    " or ladle.Pages."
+)
+
+
+class ArrowStream(Protocol):
+    """An Arrow table, batch or reader, or a DataFrame of pandas or polars."""
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> object: ...
+
+
+class Readable(Protocol):
+    def read(self, size: int, /) -> str | bytes: ...
+
+
+AnySource = PathLike | Iterable[Any] | ArrowStream | Readable
+
+
+@dataclass(frozen=True)
+class Rows:
+    rows: Any
+    name = "Python data"
+
+
+@dataclass(frozen=True)
+class OpenFile:
+    file: IO[Any]
+
+    @property
+    def name(self) -> str:
+        return name_of(path.absolute()) if (path := self._path) and os.path.exists(path) else "the open file"  # noqa: PTH110
+
+    @property
+    def filename(self) -> str:
+        """The name that tells its format."""
+        return path.name if (path := self._path) else "file"
+
+    @property
+    def _path(self) -> Path | None:
+        name = getattr(self.file, "name", None)
+        return Path(name) if _is_name(name) and name and not is_url(os.fspath(name)) else None
+
+
+def is_arrow(data: object) -> bool:
+    return hasattr(type(data), "__arrow_c_stream__")
+
+
+def recognise(source: Any) -> list[str] | Rows | OpenFile:
+    """Return the source as names, rows or an open file. An iterable is told by its first item."""
+    if _is_name(source):
+        return [os.fspath(source)]
+    if is_arrow(source):
+        return Rows(source)
+    # A reader of DataFrames in chunks has a `read` too.
+    if hasattr(source, "read") and (hasattr(source, "readline") or not isinstance(source, Iterable)):
+        return OpenFile(source)
+    if isinstance(source, Mapping | bytes | bytearray | memoryview) or not isinstance(source, Iterable):
+        raise UsageError(f"The source is of type {type(source).__name__}. {_TAKEN}{_advice(source)}")
+    if isinstance(source, list | tuple | set) and not source:
+        raise UsageError(
+            f"The source is an empty {type(source).__name__}. {_TAKEN} If rows may be none, give iter(rows)."
+        )
+    items = iter(source)
+    if not (first := list(islice(items, 1))) or not _is_name(first[0]):
+        return Rows(chain(first, items))
+    names = [*first, *islice(items, 2 * MAX_FILES)]
+    if not all(map(_is_name, names)) or len(names) > 2 * MAX_FILES:
+        raise UsageError(
+            f"The source starts with a name, so it has to be a list of up to {MAX_FILES:,} names. {_TAKEN}"
+        )
+    return list(map(os.fspath, names))
+
+
+def _is_name(source: object) -> TypeGuard[PathLike]:
+    return isinstance(source, str | os.PathLike)
+
+
+def _advice(source: object) -> str:
+    if isinstance(source, Mapping):
+        return " Put one row in a list, or give columns as pyarrow.table(columns)."
+    if isinstance(source, bytes | bytearray | memoryview):
+        return " Give a file's content as io.BytesIO(content)."
+    if isinstance(source, AsyncIterable):
+        return " An async iterable is not taken: write a plain generator around it."
+    return " Call the function, and give what it returns." if callable(source) else ""
