@@ -4,6 +4,7 @@ import io
 import lzma
 import random
 import sys
+import tarfile
 import zipfile
 from contextlib import closing
 
@@ -26,13 +27,28 @@ def zipped(members, method=zipfile.ZIP_DEFLATED):
     return buffer.getvalue()
 
 
+def tarred(members, dialect=tarfile.PAX_FORMAT):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w", format=dialect) as archive:
+        for name, data in members.items():
+            entry = name if isinstance(name, tarfile.TarInfo) else tarfile.TarInfo(name)
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    return buffer.getvalue()
+
+
 COMPRESSORS = {
     "gz": lambda data: gzip.compress(data, 1),
     "zst": lambda data: zstd.compress(data, options={zstd.CompressionParameter.checksum_flag: 1}),
     "bz2": lambda data: bz2.compress(data, 1),
     "xz": lambda data: lzma.compress(data, preset=0),
 }
-PACKERS = {**COMPRESSORS, "zip": lambda data: zipped({"a.csv": data})}
+PACKERS = {
+    **COMPRESSORS,
+    "zip": lambda data: zipped({"a.csv": data}),
+    "tar": lambda data: tarred({"a.csv": data}),
+    "tgz": lambda data: gzip.compress(tarred({"a.csv": data}), 1),
+}
 
 
 def csv_bytes(rows, seed=1):

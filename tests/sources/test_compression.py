@@ -1,10 +1,8 @@
 import gzip
 import hashlib
-import io
 import lzma
 import subprocess
 import sys
-import tarfile
 import tracemalloc
 from itertools import pairwise
 
@@ -148,16 +146,6 @@ def test_layers_come_off_up_to_a_limit(tmp_path):
     content.close()
     with pytest.raises(BadFile, match="more than 4 times"):
         content_of(tmp_path, gzip.compress(stored))
-
-
-@pytest.mark.parametrize("mode", ["w", "w:gz"])
-@pytest.mark.parametrize("dialect", [tarfile.GNU_FORMAT, tarfile.PAX_FORMAT])
-def test_a_tar_is_refused(tmp_path, mode, dialect):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode=mode, format=dialect) as archive:
-        archive.addfile(tarfile.TarInfo("a.csv"))
-    with pytest.raises(BadFile, match=r"is a tar archive.*Unpack it"):
-        content_of(tmp_path, buffer.getvalue())
 
 
 def test_a_plain_file_imports_nothing_heavy(tmp_path):

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from ladle.errors import Oversize, SourceError
 from ladle.options import Options
 from ladle.sources import NothingMatched, finding, sha256_of
+from ladle.sources.base import HEAD_BYTES
 from ladle.sources.content import Content
 from ladle.sources.finding import find_sources
 from tests.sources.packing import content_of, csv_bytes, fetched, found, text_of
@@ -139,7 +140,7 @@ def test_max_file(tmp_path, monkeypatch):
 
 @given(st.lists(st.tuples(st.integers(0, len(DATA)), st.integers(0, len(DATA))), max_size=6))
 def test_the_hash_comes_once_reads_have_covered_the_file_in_order(tmp_path, reads):
-    content, covered = content_of(tmp_path, DATA), 512
+    content, covered = content_of(tmp_path, DATA), HEAD_BYTES
     for offset, size in reads:
         with content.text(offset) as stream:
             end = offset + len(stream.read(size))

@@ -1,17 +1,24 @@
 """A source is one file's bytes as they are stored, wherever that is."""
 
 import hashlib
+import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path, PurePath
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from ladle import bounded
 from ladle.errors import Oversize, SourceError
 from ladle.messages import Way
 from ladle.sources.naming import Partition
-from ladle.units import MB, format_size
+from ladle.units import KB, MB, format_size
+
+if TYPE_CHECKING:
+    from ladle.sources.members import Member
+    from ladle.sources.spool import LatestSpool
+
+HEAD_BYTES = 256 * KB
 
 OnSpool = Callable[[str, int], None]
 """Called with a source's name and the bytes copied so far. It may raise to stop the copy."""
@@ -42,6 +49,10 @@ class Source(ABC):
     """The hash of the stored bytes, once all have been read."""
     overhead_bytes: int = 0
     """Memory that its client library holds."""
+    members: "tuple[Member, ...]" = ()
+    """The file that it stands for in each archive, from the outside in, once chosen. Listing may take a whole pass."""
+    unpacked: "LatestSpool | None" = None
+    """Where a compressed tar is kept, if several of its members are loaded."""
 
     secret_name = ""
     """What `name` was before secrets were taken out of it, if any were."""
@@ -63,6 +74,11 @@ class Source(ABC):
     @abstractmethod
     def open(self) -> BinaryIO:
         """Return a new seekable stream. A read never ends early: it raises `SourceError` instead."""
+
+    def head(self) -> tuple[bytes, int]:
+        """Return the first `HEAD_BYTES`, and the size of all."""
+        with self.open() as stream:
+            return stream.read(HEAD_BYTES), stream.seek(0, io.SEEK_END)
 
     @abstractmethod
     def check_unchanged(self) -> None:

@@ -1,32 +1,32 @@
 """What a source holds, once it is unpacked and decoded."""
 
-import hashlib
-import io
 import os
 import re
-import threading
 from collections.abc import Callable
 from functools import partial
-from pathlib import PurePosixPath
 from typing import BinaryIO
 
 from ladle.errors import BadFile
 from ladle.options import Options
-from ladle.sources.base import Source, check_size
-from ladle.sources.compression import Windows, compression_of, cut_short, decompress
+from ladle.sources.base import Source
+from ladle.sources.compression import Reserve, Windows, compression_of, cut_short, decompress
 from ladle.sources.decoding import encoding_of, to_utf8
-from ladle.sources.naming import PACKED_ENDINGS, unpacked_name
+from ladle.sources.members import Member, matching, only_member
+from ladle.sources.naming import PACKED_ENDINGS, split_name
 from ladle.sources.patterns import in_delta_table, log_folder_of
 from ladle.sources.remote import Cache, Remote
 from ladle.sources.spool import Spool
-from ladle.sources.streams import Blocks, Seekable, Sequential, blocks_of
+from ladle.sources.stored import StoredBytes
+from ladle.sources.streams import Blocks, Sequential, blocks_of
+from ladle.units import MB
 
 MAX_LAYERS = 4
 _HEAD_BYTES = 512
 _LONGEST_MAGIC_BYTES = 10
 _ZIP = re.compile(rb"PK(?:\x03\x04|\x05\x06|\x07\x08)")
+_TAR = re.compile(rb".{257}ustar(?:\x0000|  \0)|.{99}\0(?:[0-7 ]{7}\0){3}", re.DOTALL)  # the oldest kind has no magic
+_NEAR_BYTES = 4 * MB
 _OTHER_PACKINGS = {
-    "a tar archive": re.compile(rb".{257}ustar(?:\x0000|  \0)", re.DOTALL),
     "a 7z archive": re.compile(rb"7z\xbc\xaf\x27\x1c"),
     "a RAR archive": re.compile(rb"Rar!\x1a\x07"),
     "compressed with LZ4": re.compile(rb"\x04\x22\x4d\x18"),
@@ -38,24 +38,27 @@ _OTHER_PACKINGS = {
 class Content:
     """A source's unpacked content. The constructor reads its top. Close it to remove any temporary copy."""
 
-    def __init__(self, source: Source, options: Options) -> None:
+    def __init__(self, source: Source, options: Options, *, chooses: bool = True) -> None:
+        """Unless it `chooses`, it stops at an archive for which the source has no member, and lists the `choices`."""
         if source.listed and source.path and (log := log_folder_of(source.path.as_posix())) and os.path.lexists(log):
             raise in_delta_table(source.name)
         self.source = source
         self.name = source.name
-        self.stem, self.suffix = _split(source.filename)
-        """The innermost file's name: `.csv` for `Orders.CSV.GZ`. A zip's member gives the stem only with `--member`."""
+        self.stem, self.suffix = split_name(source.filename)
+        """The innermost file's name: `.csv` for `Orders.CSV.GZ`. A member gives the stem only with `--member`."""
         self.member = ""
-        """Which file of a zip archive this is. Two members have the same `source.version` and `sha256`."""
+        """Which file of an archive this is. Two members have the same `source.version` and `sha256`."""
         self.packing: list[str] = []
         """The layers around it, from the outside in, such as `["zip", "gzip"]`."""
+        self.choices: list[Member] = []
+        self._chooses, self._wanted = chooses, options.member
         self._stored = StoredBytes(source, options.max_file)
         self._windows = Windows(self.name, options.memory)
         self._open: Callable[[], BinaryIO] = self._stored.open
         self._seekable = True
         self._copies: list[Spool | Cache] = []
         try:
-            head = self._unpack(options.member)
+            head = self._unpack()
         except BaseException:
             self.close()
             raise
@@ -87,7 +90,7 @@ class Content:
 
     def file(self) -> BinaryIO:
         """Open the unpacked bytes with random access, for formats that need it."""
-        if isinstance(self.source, Remote) and not self.packing and not self._copies:
+        if isinstance(self.source, Remote) and self.packing in ([], ["tar"]) and not self._copies:
             self._read_from(Cache(self.name, self._open()))
         return self._open_seekable()
 
@@ -99,9 +102,12 @@ class Content:
         self._copies.append(copy)
         self._open, self._seekable = copy.open, True
 
-    def _open_seekable(self) -> BinaryIO:
+    def _make_seekable(self) -> None:
         if not self._seekable:
             self._read_from(Spool(self.name, blocks_of(self._open())))
+
+    def _open_seekable(self) -> BinaryIO:
+        self._make_seekable()
         return self._open()
 
     def _open_at(self, offset: int) -> BinaryIO:
@@ -111,30 +117,77 @@ class Content:
             return stream
         return Sequential(blocks_of(stream), offset).binary() if offset else stream
 
-    def _unpack(self, wanted_member: str | None) -> bytes:
+    def _unpack(self) -> bytes:
         """Remove each layer of packing that the first bytes show, and return the first bytes of what is left."""
         for layer in range(MAX_LAYERS + 1):
             head = self.peek(_HEAD_BYTES)
             reserve = partial(self._windows.reserve, layer)
-            if kind := compression_of(head):
+            if _TAR.match(head):  # first, since a tar starts with a file's name, which may be any bytes
+                from ladle.sources import tar
+
+                if not (member := self._choose(lambda: tar.list_members(self.name, self._open()))):
+                    return head
+                self._add_tar_layer(member)
+            elif kind := compression_of(head):
                 self._add_layer(kind.name, partial(decompress, self.name, kind=kind, reserve=reserve))
             elif _ZIP.match(head):
-                from ladle.sources import archive
-
-                members = archive.list_members(self.name, self._open_seekable())
-                if archive.is_workbook(members):
-                    self.suffix = ".xlsx"
+                if not (member := self._choose(self._list_zip)):
                     return head
-                member = archive.choose_member(self.name, members, wanted_member)
-                stem, self.suffix = _split(archive.filename_of(member))
-                if wanted_member:
-                    self.stem, wanted_member = stem, None
-                self.member = self.member or member.filename
-                self._add_layer("zip", partial(archive.read_member, self.name, member=member, reserve=reserve))
+                self._add_zip_layer(member, reserve)
             else:
                 self._check_plain(head)
                 return head
         raise BadFile(f"{self.name} is packed more than {MAX_LAYERS} times over. Unpack it first.")
+
+    def _choose(self, list_members: Callable[[], list[Member] | None]) -> Member | None:
+        """Return the file to take from the next archive, or None if that is to stay closed."""
+        depth = self.packing.count("zip") + self.packing.count("tar")
+        if depth == len(self.source.members):
+            if (members := list_members()) is None:
+                return None
+            if not self._chooses:
+                self.choices = matching(self.name, members, self._wanted)
+                return None
+            self.source.members += (only_member(self.name, members, self._wanted),)
+        member = self.source.members[depth]
+        stem, self.suffix = split_name(member.filename)
+        if self._wanted and member.has_name(self._wanted):
+            self.stem, self._wanted = stem, None
+        self.member = self.member or member.path
+        return member
+
+    def _list_zip(self) -> list[Member] | None:
+        from ladle.sources import zip
+
+        members = zip.list_members(self.name, self._open_seekable())
+        if zip.is_workbook(members):
+            self.suffix = ".xlsx"
+            return None
+        return members
+
+    def _add_zip_layer(self, member: Member, reserve: Reserve) -> None:
+        from ladle.sources import zip
+
+        self._make_seekable()
+        self._add_layer("zip", partial(zip.read_member, self.name, member=member.entry, reserve=reserve))
+
+    def _add_tar_layer(self, member: Member) -> None:
+        from ladle.sources import tar
+
+        # A file is opened several times, and in a compressed tar each would unpack all that lies before it.
+        is_far = not self._seekable and member.entry.start > _NEAR_BYTES
+        if is_far and (unpacked := self.source.unpacked):
+            outer = self.source.members[: self.source.members.index(member)]
+            key = self.name, self.source.version, *(each.path for each in outer)
+            self._open, self._seekable = unpacked.of(key, self.name, self._open).open, True
+        if self._seekable:
+            open_archive = self._open
+            self._open = lambda: tar.open_member(self.name, open_archive(), member)
+            self.packing.append("tar")
+            return
+        self._add_layer("tar", partial(tar.read_member, self.name, member=member))
+        if is_far:
+            self._make_seekable()
 
     def _add_layer(self, kind: str, unpack: Callable[[BinaryIO], Blocks]) -> None:
         open_packed = self._open
@@ -149,44 +202,3 @@ class Content:
                 )
         if len(head) < _LONGEST_MAGIC_BYTES and not self.packing and PACKED_ENDINGS.search(self.source.filename):
             raise cut_short(self.name, "it is too small to be the compressed file that its name says")
-
-
-def _split(filename: str) -> tuple[str, str]:
-    inner = PurePosixPath(unpacked_name(filename))
-    return inner.stem, inner.suffix.lower()
-
-
-class StoredBytes:
-    """Tracks progress and the hash of the stored bytes. Any stream that reads past the hashed part extends it."""
-
-    def __init__(self, source: Source, max_file: int | None) -> None:
-        self.source = source
-        self.position = 0
-        self._max_file = max_file
-        self._digest = hashlib.sha256()
-        self._hashed = 0
-        self._lock = threading.Lock()
-        check_size(source.name, source.size, max_file)
-
-    def open(self) -> BinaryIO:
-        stream = self.source.open()
-        size = stream.seek(0, io.SEEK_END)
-        check_size(self.source.name, size, self._max_file)
-        self._observe(0, b"", size)  # an empty file is never read, yet has a hash
-
-        def read_at(offset: int, wanted: int) -> bytes:
-            stream.seek(offset)
-            self._observe(offset, data := stream.read(wanted), size)
-            return data
-
-        return Seekable(size, read_at, stream.close).binary()
-
-    def _observe(self, offset: int, data: bytes, size: int) -> None:
-        with self._lock:
-            if data:
-                self.position = offset + len(data)
-            if self.source.sha256 is None and offset <= self._hashed <= offset + len(data):
-                self._digest.update(memoryview(data)[self._hashed - offset :])
-                self._hashed = offset + len(data)
-                if self._hashed == size:
-                    self.source.sha256 = self._digest.hexdigest()

@@ -2,9 +2,12 @@
 
 import os
 import re
+from pathlib import PurePosixPath
 from urllib.parse import unquote
 
-PACKED_ENDINGS = re.compile(r"(?<=.)(?:\.(?:gz|gzip|bgz|zst|zstd|bz2|bzip2|xz|zip))+\Z", re.IGNORECASE)
+_ARCHIVES, _COMPRESSIONS = "zip|tar|tgz|tbz2?|txz|tzst", "gz|gzip|bgz|zst|zstd|bz2|bzip2|xz"
+PACKED_ENDINGS = re.compile(rf"(?<=.)(?:\.(?:{_COMPRESSIONS}|{_ARCHIVES}))+\Z", re.IGNORECASE)
+_ARCHIVE_ENDINGS = re.compile(rf"\.(?:{_ARCHIVES})(?:\.(?:{_COMPRESSIONS}))*\Z", re.IGNORECASE)
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 Partition = tuple[tuple[str, str | None], ...]
@@ -19,6 +22,16 @@ def natural_order(name: str) -> tuple[list[str | int], str]:
 
 def unpacked_name(name: str) -> str:
     return PACKED_ENDINGS.sub("", name)
+
+
+def split_name(filename: str) -> tuple[str, str]:
+    """Return the stem and the suffix of the innermost file: `Orders` and `.csv` for `Orders.CSV.GZ`."""
+    inner = PurePosixPath(unpacked_name(filename))
+    return inner.stem, inner.suffix.lower()
+
+
+def is_archive_name(name: str) -> bool:
+    return bool(_ARCHIVE_ENDINGS.search(name))
 
 
 def base_name(name: str) -> str:

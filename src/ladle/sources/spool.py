@@ -2,14 +2,15 @@
 
 import hashlib
 import threading
-from collections.abc import Iterable, Iterator
+import weakref
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 from ladle.errors import SourceError
 from ladle.home import home
 from ladle.sources.base import Backend, Source, check_size
-from ladle.sources.streams import Seekable
+from ladle.sources.streams import Seekable, blocks_of
 
 
 class Spool:
@@ -59,6 +60,21 @@ class Spool:
                 f"Cannot keep a temporary copy of {self.name} in ladle's spool folder: {error.strerror}."
                 " Make room there, or set LADLE_HOME to a folder that you may write to, on a disk with room."
             ) from None
+
+
+class LatestSpool:
+    """Keeps the copy that was last asked for. An earlier one goes when its last reader does."""
+
+    def __init__(self) -> None:
+        self._latest: dict[Hashable, Spool] = {}
+
+    def of(self, key: Hashable, name: str, open_original: Callable[[], BinaryIO]) -> Spool:
+        if not (spool := self._latest.get(key)):
+            self._latest = {}
+            spool = Spool(name, blocks_of(open_original()))
+            weakref.finalize(spool, spool._file.close)
+            self._latest = {key: spool}
+        return spool
 
 
 class Spooled(Spool, Source):

@@ -1,4 +1,4 @@
-"""One member of a zip archive.
+"""The files of a zip archive.
 
 zipfile reads the directory. The member is unpacked here, since zipfile puts no bound on a step of bzip2 or LZMA.
 """
@@ -6,14 +6,13 @@ zipfile reads the directory. The member is unpacked here, since zipfile puts no 
 import io
 import struct
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from typing import BinaryIO
 from zipfile import ZIP_BZIP2, ZIP_DEFLATED, ZIP_LZMA, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from isal import isal_zlib
 
 from ladle.errors import BadFile
-from ladle.messages import Value, Way
+from ladle.messages import Value
 from ladle.sources.compression import (
     BZIP2,
     XZ,
@@ -25,12 +24,11 @@ from ladle.sources.compression import (
     run_decoder,
     start_deflate,
 )
-from ladle.sources.patterns import is_data_file, is_data_folder
+from ladle.sources.members import Member
 from ladle.sources.streams import Blocks, Seekable, blocks_of
 from ladle.units import MB, format_size
 
 MAX_DIRECTORY_BYTES = 2 * MB  # some 20,000 files; zipfile holds about ten times this
-_MAX_SHOWN = 20
 _FRAMED = {ZIP_BZIP2: BZIP2, 93: ZSTD, 95: XZ}
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _END_MAGIC, _MAX_END_BYTES = b"PK\5\6", 22 + 0xFFFF  # the end record, with the longest comment
@@ -52,13 +50,16 @@ def _slice(name: str, stream: BinaryIO, start: int, size: int) -> BinaryIO:
     return Seekable(size, read_at).binary()
 
 
-def list_members(name: str, stream: BinaryIO) -> list[ZipInfo]:
+def list_members(name: str, stream: BinaryIO) -> list[Member]:
     try:
         with stream, ZipFile(_slice(name, stream, 0, stream.seek(0, io.SEEK_END))) as archive:
             _refuse_joined(name, stream, archive.infolist())
-            return [member for member in archive.infolist() if filename_of(member)]
+            members = [Member(entry.filename, entry) for entry in archive.infolist()]
     except (BadZipFile, NotImplementedError, OSError, ValueError):
         raise cut_short(name, "the list of files at the end of a zip is missing or damaged") from None
+    if {"mimetype", "content.xml"} <= {member.path for member in members}:
+        raise BadFile(f"{name} is an OpenDocument file, which ladle does not read. Save it as .xlsx or .csv.")
+    return [member for member in members if member.filename]
 
 
 def _refuse_joined(name: str, stream: BinaryIO, members: Sequence[ZipInfo]) -> None:
@@ -69,52 +70,12 @@ def _refuse_joined(name: str, stream: BinaryIO, members: Sequence[ZipInfo]) -> N
             raise BadFile(f"{name} is several zip archives joined into one file. Load each of them by itself.")
 
 
-def is_workbook(members: Sequence[ZipInfo]) -> bool:
-    return any(member.filename.lower() in ("[content_types].xml", "xl/workbook.xml") for member in members)
-
-
-def choose_member(name: str, members: Sequence[ZipInfo], wanted: str | None) -> ZipInfo:
-    """Return the only data file, or the one that `wanted` names by its path, its last part or a glob."""
-    if {"mimetype", "content.xml"} <= {member.filename for member in members}:
-        raise BadFile(f"{name} is an OpenDocument file, which ladle does not read. Save it as .xlsx or .csv.")
-    data = [member for member in members if _is_data(member)]
-    found = data
-    if wanted:
-        found = [member for member in members if member.filename == wanted] or [
-            member for member in data if _has_name(member, wanted.lower())
-        ]
-    if len(found) == 1:
-        return found[0]
-    if not members:
-        raise BadFile(f"{name} is a zip archive with no file in it. Get a new copy of it.")
-    amount = f"{len(found):,} data files" if found else "no data file"
-    choices = found or data or members
-    shown = ", ".join(repr(member.filename) for member in choices[:_MAX_SHOWN])
-    more = f" and {len(choices) - _MAX_SHOWN:,} more" if len(choices) > _MAX_SHOWN else ""
-    named = f" named {wanted!r}" if wanted else ""
-    raise BadFile(f"{name} holds {amount}{named}. Choose one with ", Way("member"), ": ", Value(shown), f"{more}.")
-
-
-def filename_of(member: ZipInfo) -> str:
-    return _parts(member)[-1]
+def is_workbook(members: Sequence[Member]) -> bool:
+    return any(member.path.lower() in ("[content_types].xml", "xl/workbook.xml") for member in members)
 
 
 def _shown(member: ZipInfo) -> Value:
     return Value(repr(member.filename))
-
-
-def _parts(member: ZipInfo) -> list[str]:
-    return member.filename.replace("\\", "/").split("/")  # some Windows tools write backslashes
-
-
-def _is_data(member: ZipInfo) -> bool:
-    *folders, filename = _parts(member)
-    return is_data_file(filename) and all(map(is_data_folder, folders))
-
-
-def _has_name(member: ZipInfo, wanted: str) -> bool:
-    names = "/".join(_parts(member)).lower(), filename_of(member).lower()
-    return any(name == wanted or fnmatchcase(name, wanted) for name in names)
 
 
 def read_member(name: str, stream: BinaryIO, member: ZipInfo, reserve: Reserve) -> Blocks:

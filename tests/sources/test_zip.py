@@ -5,7 +5,7 @@ import zipfile
 import pytest
 
 from ladle.errors import BadFile
-from ladle.sources import archive
+from ladle.sources.zip import MAX_DIRECTORY_BYTES
 from ladle.units import MB
 from tests.sources.packing import content_of, csv_bytes, text_of, zipped
 
@@ -92,7 +92,7 @@ def test_refusals(tmp_path, stored, message):
 
 
 def test_a_huge_directory_is_not_read(tmp_path):
-    names = [f"{number}{'x' * 60_000}" for number in range(archive.MAX_DIRECTORY_BYTES // 60_000 + 1)]
+    names = [f"{number}{'x' * 60_000}" for number in range(MAX_DIRECTORY_BYTES // 60_000 + 1)]
     with pytest.raises(BadFile, match="too many files"):
         content_of(tmp_path, zipped(dict.fromkeys(names, b"")))
 
