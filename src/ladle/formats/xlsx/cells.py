@@ -11,6 +11,7 @@ from ladle.formats.spans import running_total
 from ladle.formats.xlsx.markup import BadWorkbook
 from ladle.formats.xlsx.numbers import Kind, Style, read_numbers
 from ladle.formats.xlsx.raw import letters_of, unescaped
+from ladle.formats.xlsx.strings import TooMuchText
 from ladle.formats.xlsx.workbook import Workbook
 from ladle.schema.cells import bounds, first_true, matches, per_distinct, try_cast
 from ladle.schema.names import MAX_COLUMNS
@@ -37,10 +38,6 @@ _MAX_SHARED_BYTES = MB
 """The most text that is fetched for several rows at once. A few bytes of XML can stand for a long string."""
 
 
-class _TooMuchText(Exception):
-    """The rows' shared strings are too long to fetch at once."""
-
-
 @dataclass(frozen=True)
 class CellReader:
     workbook: Workbook
@@ -51,7 +48,7 @@ class CellReader:
         """Yield the rows in batches that have the fields of a `Row` as their columns."""
         try:
             rows = self._read(raw)
-        except _TooMuchText:
+        except TooMuchText:
             if len(raw) == 1:
                 raise row_too_large(raw["number"][0].as_py(), self.max_record) from None
             yield from self.read(raw[: len(raw) // 2])
@@ -132,13 +129,11 @@ class CellReader:
     def _shared(self, values: pa.Array, max_bytes: int) -> tuple[pa.Array, pa.Array, pa.Array]:
         indexes = try_cast(values, pa.int64()) if pc.ascii_is_decimal(values).false_count == 0 else None
         indexes = per_distinct(values, int, pa.int64()) if indexes is None else indexes
-        distinct = indexes.unique().sort()
-        which = pc.index_in(indexes, distinct)
-        starts, ends = self.workbook.strings.locate(distinct)
-        sizes = pc.subtract(ends, starts).take(which)
+        encoded = indexes.dictionary_encode()
+        texts, which = self.workbook.strings.fetch(encoded.dictionary, max_bytes), encoded.indices
+        sizes = pc.binary_length(texts).take(which)
         if pc.sum(sizes).as_py() > max_bytes:
-            raise _TooMuchText
-        texts = self.workbook.strings.fetch(starts, ends)
+            raise TooMuchText
         return texts.take(which), _kinds_of_text(texts).take(which), sizes
 
 

@@ -11,7 +11,7 @@ from ladle.units import KB, MB, format_size
 STEP = 16 * KB
 MAX_CELL_LENGTH = 1_000_000
 """Thirty times what Excel allows."""
-_MAX_BLOCK_BYTES = 512 * KB
+_MAX_BLOCK_BYTES = MB
 _MAX_DEPTH = 64
 _MAX_TAG_BYTES = 2 * MB
 _MAX_NAMES = 2000

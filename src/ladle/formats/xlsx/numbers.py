@@ -9,11 +9,12 @@ from enum import Enum, IntEnum, auto
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ladle.schema.cells import all_match, matches, per_distinct, try_cast
+from ladle.schema.cells import matches, per_distinct, try_cast
 
 _MS_PER_HOUR, _MS_PER_DAY = 3_600_000, 86_400_000
 _MAX_DAYS = 3e6
-_INTEGER = r"0|-?[1-9]\d*"
+_SHORT = r"0|-?[1-9]\d*|-?(?:0|[1-9]\d{0,8})\.\d{0,5}[1-9]"
+"""Integers, and fractions of so few digits that they are their own shortest text."""
 _DECORATION = re.compile(r'"[^"]*"|[\\_*].|\[(?![hms]+\])[^\]]*\]|general|e[-+]|am/pm|a/p')
 _NUMBER_PLACES = re.compile(r"#|(?<![:0])0+\.0|^[^ymdhs]*0|^[a-z]{3} ?0+$")
 _DIGIT_MASK = re.compile(r"0[0 -]*0")
@@ -72,19 +73,23 @@ def style_of(code: str) -> Style:
 def read_numbers(values: pa.Array, style: Style, from_1904: bool) -> tuple[pa.Array, pa.Array]:
     """Return numeric cells' texts and kinds. A format hides nothing: a date with a time of day is a timestamp."""
     texts = pc.utf8_trim_whitespace(values)
-    if not all_match(texts, _INTEGER):
-        others = pc.invert(matches(texts, _INTEGER))
-        texts = pc.replace_with_mask(texts, others, _shortest(_floats(texts.filter(others))))
     if style.shows is Shows.NUMBER:
-        return texts, pa.repeat(Kind.NUMBER.value, len(texts))
+        return _shortened(texts), pa.repeat(Kind.NUMBER.value, len(texts))
     if style.shows is Shows.DIGITS:
-        codes = per_distinct(texts, lambda text: _masked(text, style.mask), pa.string())
+        codes = per_distinct(texts := _shortened(texts), lambda text: _masked(text, style.mask), pa.string())
         return codes, pc.if_else(pc.equal(codes, texts), Kind.NUMBER.value, Kind.CODE.value)
     days = _floats(texts)
     days = pc.if_else(pc.less(pc.abs(days), _MAX_DAYS), days, None)
     ms = pc.round(pc.multiply(days, float(_MS_PER_DAY))).cast(pa.int64())
     moments, kinds = _moments(ms, style.shows, from_1904)
-    return pc.coalesce(moments, texts), pc.if_else(moments.is_valid(), kinds, Kind.NUMBER.value)
+    filled = pc.coalesce(moments, _shortened(texts)) if moments.null_count else moments
+    return filled, pc.if_else(moments.is_valid(), kinds, Kind.NUMBER.value)
+
+
+def _shortened(texts: pa.Array) -> pa.Array:
+    if not (others := pc.invert(matches(texts, _SHORT))).true_count:
+        return texts
+    return pc.replace_with_mask(texts, others, _shortest(_floats(texts.filter(others))))
 
 
 def _floats(texts: pa.Array) -> pa.Array:

@@ -5,6 +5,7 @@ entity, still goes through expat. So does every block that is not plain.
 """
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import reduce
 
@@ -14,7 +15,7 @@ import pyarrow.compute as pc
 from ladle.formats.spans import running_total, take_spans
 from ladle.formats.xlsx.markup import MAX_CELL_LENGTH, Attributes, Block, Markup
 from ladle.formats.xlsx.raw import column_of, form_of, raw_rows, unescaped
-from ladle.schema.cells import as_array, borders_of, joined, lengths, matches, may_hold, per_distinct, text_of
+from ladle.schema.cells import as_array, borders_of, joined, keep, lengths, matches, may_hold, per_distinct, text_of
 
 _SPACE = r"[ \t\r\n]*"
 _TEXT = r"[^<>\x00-\x08\x0b\x0c\x0e-\x1f\x{fffe}\x{ffff}]*"
@@ -28,7 +29,8 @@ _CELL = rf'<@c(?: r="[A-Z]{{1,3}}\d+")?(?: (?:s|t|cm|vm|ph)="\w*")* ?(?:/>|>~{_C
 _ROW = rf'<@row(?: r="\d{{1,9}}")?(?: [a-qs-z][\w:]*="[\w:. ]*")* ?(?:/>|>~(?:{_CELL}~)*</@row>)'
 """In these patterns, @ stands for the namespace's prefix and ~ for white space."""
 _PLACE = re.compile(' r="([A-Z]+)')
-_PLACE_LETTERS = ' r="ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789'
+_NUMBER_LETTERS = ' r="0123456789'
+_PLACE_LETTERS = f"{_NUMBER_LETTERS}ABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 
 def cut_rows(block: Block) -> pa.RecordBatch | None:
@@ -36,9 +38,7 @@ def cut_rows(block: Block) -> pa.RecordBatch | None:
     with suppress(ValueError):
         rows = _split(block, "row", _ROW)
         pieces = pc.split_pattern(rows, f"<{block.prefix}c")
-        tags = pc.extract_regex(pc.list_element(pieces, 0), r'^(?: r="(?P<number>\d+)")?(?P<rest>[^/>]*)')
-        _attributes(tags.field("rest").unique())  # expat refuses repeated ones
-        numbers = pc.if_else(pc.equal(tags.field("number"), ""), None, tags.field("number")).cast(pa.int64())
+        numbers = _row_numbers(pc.list_element(pieces, 0))
         sizes = pc.add(pc.binary_length(rows), len(f"<{block.prefix}row"))
         offsets = pc.add(running_total(sizes)[:-1], block.xml.index(b"<"))
         cells = pc.list_slice(pieces, 1)
@@ -64,6 +64,15 @@ def _split(block: Block, name: str, pattern: str) -> pa.Array:
     return items
 
 
+def _row_numbers(tags: pa.Array) -> pa.Array:
+    """Return the number that each row's tag states, or null."""
+    others = pc.ascii_ltrim(tags, _NUMBER_LETTERS)
+    _attributes(tag.partition(">")[0] for tag in others.unique().to_pylist())  # expat refuses repeated ones
+    ends = pc.subtract(pc.binary_length(tags), pc.binary_length(others))
+    digits = pc.ascii_trim(_between(tags, pc.subtract(ends, ends), ends), ' r="')
+    return keep(digits, pc.ascii_is_decimal(digits)).cast(pa.int64())
+
+
 def _cut_cells(cells: pa.Array, prefix: str) -> list[pa.Array]:
     def column(start: bytes) -> int | None:
         return column_of(place[1]) if (place := _PLACE.match(start.decode("latin-1"))) else None
@@ -72,7 +81,7 @@ def _cut_cells(cells: pa.Array, prefix: str) -> list[pa.Array]:
     cells = pc.ascii_ltrim(cells, _PLACE_LETTERS)
     tag_ends = pc.find_substring(cells, ">")
     tags = _between(cells, pc.subtract(tag_ends, tag_ends), tag_ends).dictionary_encode()
-    forms = pa.array(map(form_of, _attributes(pc.ascii_rtrim(tags.dictionary, "/"))), pa.string())
+    forms = pa.array(map(form_of, _attributes(tags.dictionary.to_pylist())), pa.string())
     return [
         columns,
         pa.DictionaryArray.from_arrays(tags.indices, forms),
@@ -108,8 +117,8 @@ def _between(items: pa.Array, starts: pa.Array, ends: pa.Array) -> pa.Array:
     return take_spans(items.buffers()[2], pc.add(borders, starts), pc.add(borders, ends)).view(pa.string())
 
 
-def _attributes(texts: pa.Array) -> list[Attributes]:
-    return _Elements("".join(f"<t {text}/>" for text in texts.to_pylist()).encode()).attributes
+def _attributes(tags: Iterable[str]) -> list[Attributes]:
+    return _Elements("".join(f"<t {tag.rstrip('/')}/>" for tag in tags).encode()).attributes
 
 
 class _Elements(Markup):

@@ -14,8 +14,9 @@ from ladle.formats.xlsx.raw import unescape
 from ladle.schema.cells import bounds, text_of
 from ladle.units import MB
 
-HELD_BYTES = 6 * MB
-"""The most memory held by the two spool files."""
+_MAX_FIRST_BYTES = 7 * MB
+HELD_BYTES = _MAX_FIRST_BYTES + 2 * MB
+"""The most memory held by the first strings and the two spool files."""
 _OFFSET_BYTES = 8
 _MAX_WASTED_BYTES = MB
 """How much is read between the spans that are wanted, to save calls."""
@@ -57,33 +58,42 @@ class RichText(Markup):
         raise NotImplementedError
 
 
+class TooMuchText(Exception):
+    """The shared strings are too long to fetch at once."""
+
+
 class SharedStrings(RichText):
-    """The shared strings, read only as far as cells refer to them, so that a look at the top of a sheet is quick."""
+    """The shared strings, read only as far as cells refer to them, so that a look at the top of a sheet is quick.
+
+    They are listed in the order of first use, so those that recur come early. The first stay in memory, and the rest,
+    which are mostly fetched in their order, are spooled.
+    """
 
     def __init__(self, part: IO[bytes] | None) -> None:
         super().__init__()
         self._batches = self._read(part) if part else iter(())
-        self._texts, self._ends = spool(4 * MB), spool(2 * MB)
-        self._ends.write(bytes(_OFFSET_BYTES))
-        self._count = self._size = 0
+        self._first = pa.array([], pa.string())
+        self._spooled = _SpooledStrings()
         self._found: list[str] = []
 
-    def locate(self, indexes: pa.Array) -> tuple[pa.Array, pa.Array]:
-        """Return the start and the end of each string, for `fetch`. The indexes are distinct, in rising order."""
+    @property
+    def count(self) -> int:
+        """How many have been read so far."""
+        return len(self._first) + self._spooled.count
+
+    def fetch(self, indexes: pa.Array, max_bytes: int) -> pa.Array:
+        """Return the strings at these distinct indexes. Raises `TooMuchText` rather than read more than `max_bytes`."""
         least, most = bounds(indexes)
         self.read_past(most)
-        if least < 0 or most >= self._count:
+        if least < 0 or most >= self.count:
             raise ValueError(f"a cell refers to shared string {least if least < 0 else most}, which is not there")
-        starts = pc.multiply(indexes, _OFFSET_BYTES)
-        data, places = _read_spans(self._ends, starts, pc.add(starts, 2 * _OFFSET_BYTES))
-        borders = pa.Array.from_buffers(pa.int64(), data.size // _OFFSET_BYTES, [None, data])
-        places = pc.divide(places, _OFFSET_BYTES)
-        return borders.take(places), borders.take(pc.add(places, 1))
-
-    def fetch(self, starts: pa.Array, ends: pa.Array) -> pa.Array:
-        data, places = _read_spans(self._texts, starts, ends)
-        stops = pc.add(places, pc.subtract(ends, starts))
-        return take_spans(data, places.cast(pa.int32()), stops.cast(pa.int32())).view(pa.string())
+        if most < (held := len(self._first)):
+            return self._first.take(indexes)
+        order = pc.sort_indices(indexes)
+        rising = indexes.take(order)
+        early = pc.less(rising, held).true_count
+        parts = [self._first.take(rising[:early]), self._spooled.fetch(pc.subtract(rising[early:], held), max_bytes)]
+        return pa.concat_arrays(parts).take(pc.inverse_permutation(order.view(pa.int64())))
 
     def end(self, name: str) -> None:
         super().end(name)
@@ -94,17 +104,14 @@ class SharedStrings(RichText):
         self._found.append(string)
 
     def close(self) -> None:
-        self._texts.close()
-        self._ends.close()
+        self._spooled.close()
 
     def read_past(self, index: float) -> None:
-        self._texts.seek(self._size)
-        self._ends.seek((self._count + 1) * _OFFSET_BYTES)
-        while self._count <= index and (strings := next(self._batches, None)) is not None:
-            ends = pc.add(running_total(pc.binary_length(strings))[1:], self._size)
-            self._ends.write(ends.buffers()[1][: _OFFSET_BYTES * len(ends)])
-            self._size += self._texts.write(text_of(strings))
-            self._count += len(strings)
+        while self.count <= index and (strings := next(self._batches, None)) is not None:
+            if not self._spooled.count and self._first.nbytes + strings.nbytes <= _MAX_FIRST_BYTES:
+                self._first = pa.concat_arrays([self._first, strings])
+            else:
+                self._spooled.extend(strings)
 
     def _read(self, part: IO[bytes]) -> Iterator[pa.Array]:
         for block in blocks(part, "si"):
@@ -114,6 +121,40 @@ class SharedStrings(RichText):
             yield strings
         self.finish()
         yield pa.array(self._found, pa.string())
+
+
+class _SpooledStrings:
+    """A list of strings in two temporary files: one of their text, and one of their borders in that."""
+
+    def __init__(self) -> None:
+        self._texts, self._borders = spool(MB), spool(MB)
+        self._borders.write(bytes(_OFFSET_BYTES))
+        self.count = self._size = 0
+
+    def extend(self, strings: pa.Array) -> None:
+        self._texts.seek(self._size)
+        self._borders.seek((self.count + 1) * _OFFSET_BYTES)
+        ends = pc.add(running_total(pc.binary_length(strings))[1:], self._size)
+        self._borders.write(ends.buffers()[1][: _OFFSET_BYTES * len(ends)])
+        self._size += self._texts.write(text_of(strings))
+        self.count += len(strings)
+
+    def fetch(self, indexes: pa.Array, max_bytes: int) -> pa.Array:
+        """Return the strings at these distinct, rising indexes."""
+        entries = pc.multiply(indexes, _OFFSET_BYTES)
+        data, places = _read_spans(self._borders, entries, pc.add(entries, 2 * _OFFSET_BYTES))
+        borders = pa.Array.from_buffers(pa.int64(), data.size // _OFFSET_BYTES, [None, data])
+        places = pc.divide(places, _OFFSET_BYTES)
+        starts, ends = borders.take(places), borders.take(pc.add(places, 1))
+        sizes = pc.subtract(ends, starts)
+        if pc.sum(sizes).as_py() > max_bytes:
+            raise TooMuchText
+        data, places = _read_spans(self._texts, starts, ends)
+        return take_spans(data, places.cast(pa.int32()), pc.add(places, sizes).cast(pa.int32())).view(pa.string())
+
+    def close(self) -> None:
+        self._texts.close()
+        self._borders.close()
 
 
 def _read_spans(file: IO[bytes], starts: pa.Array, ends: pa.Array) -> tuple[pa.Buffer, pa.Array]:
