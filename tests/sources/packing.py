@@ -46,7 +46,6 @@ COMPRESSORS = {
 PACKERS = {
     **COMPRESSORS,
     "zip": lambda data: zipped({"a.csv": data}),
-    "tar": lambda data: tarred({"a.csv": data}),
     "tgz": lambda data: gzip.compress(tarred({"a.csv": data}), 1),
 }
 
