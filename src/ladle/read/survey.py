@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from ladle.checkpoints import Position, Sample, Survey
+from ladle.checkpoints.excess import first_few
 from ladle.errors import TooManyRejects
 from ladle.formats.base import Records
 from ladle.messages import Message, Value, Way
@@ -50,6 +51,7 @@ def survey(
                     state.bad_records + found.bad_records,
                     state.first_reject or found.first_reject,
                     sample=state.sample and found.sample and state.sample + found.sample,
+                    rejects=first_few([*state.rejects, *found.rejects]),
                 )
                 yield state
 
@@ -62,7 +64,7 @@ def check_bad_records(source: str, state: Survey, options: Options) -> None:
             ". Fix the file or the options, or raise ",
             Way("max_rejects"),
             ".",
-        )
+        ).of(source, state.bad_records, state.rejects)
 
 
 def described_limit(options: Options) -> str:
