@@ -16,7 +16,7 @@ _HAS_ENDED = "load_id not in (select id from _ladle_loads where status = 'open')
 
 class Unsent(NamedTuple):
     rows: pa.RecordBatch
-    """They have their line and their text as two more columns, in case the sink rejects them."""
+    """In case the sink rejects some, three more columns with no name have a blank reject for each."""
     size: int
     """That of each batch. It is stored before a batch is first sent, so that it is sent again just as it was."""
 
@@ -27,6 +27,7 @@ class Outbox:
 
     def prepare(self) -> None:
         """Make the tables if need be, and forget the rows of loads that have ended."""
+        self._connection.query("pragma journal_mode = wal")  # each batch has a commit, and this syncs once for it
         self._tables.create_own(_TABLES)
         for table in ("_ladle_outbox", "_ladle_sending"):
             self._connection.execute(f"delete from {table} where {_HAS_ENDED}")
@@ -35,6 +36,8 @@ class Outbox:
         sql = "select arrow, unsent, size from _ladle_outbox join _ladle_sending using (load_id) where load_id = ?"
         for stored, unsent, size in self._connection.query(f"{sql} limit 1", [load_id]):
             rows = pa.ipc.open_stream(stored).read_next_batch()
+            if rows.schema.names.count("") == 2:  # as the first release stored them
+                rows = rows.add_column(rows.num_columns - 1, "", pa.repeat("", len(rows)))
             return Unsent(rows[len(rows) - unsent :], size)
         return None
 

@@ -73,7 +73,7 @@ class SinkWriter(Writer):
     def flush(self, checkpoint: Checkpoint, *, final: bool) -> Iterator[tuple[Checkpoint, Sequence[Reject]]]:
         """Unless it is `final`, it may return with calls in flight, to be given the rows for more."""
         # Rows from before the file was fixed may have other columns, and then share no batch with later ones.
-        is_outdated = [(field.name, field.metadata) for field in self._unsent.rows.schema][:-2] != self._kinds
+        is_outdated = [(field.name, field.metadata) for field in self._unsent.rows.schema if field.name] != self._kinds
         try:
             yield from self._deliver(checkpoint, is_last=final or is_outdated)
         except Stopped:
@@ -107,7 +107,7 @@ class SinkWriter(Writer):
                 return
             self.destination.waiting("")  # a chance to stop
             key = digest_of(checkpoint.id, checkpoint.submitted - len(unsent) + start, size)
-            batch = SinkBatch(key, self._source, unsent[start : start + size].select(range(unsent.num_columns - 2)))
+            batch = SinkBatch(key, self._source, unsent[start : start + size].select(range(unsent.num_columns - 3)))
             self._calls.append(_Call(batch.rejections, self._caller.start(batch)))
 
     def _has_to_wait(self) -> bool:
@@ -124,8 +124,10 @@ class SinkWriter(Writer):
         rejections, ended = self._calls.popleft()
         ended.result()
         (unsent, size), ledger = self._unsent, self.destination.ledger
-        lines, texts = unsent.columns[-2:]
-        rejects = [Reject(lines[row].as_py(), why, texts[row].as_py()) for row, why in rejections.items()]
+        lines, starts, raws = unsent.columns[-3:]
+        rejects = [
+            Reject(lines[row].as_py(), f"{starts[row]}{why}", raws[row].as_py()) for row, why in rejections.items()
+        ]
         counts = Counts(size - len(rejects), len(rejects), inserted=size - len(rejects))
         self._unsent = Unsent(unsent[size:], size)
         with ledger.transaction():
@@ -138,11 +140,14 @@ class SinkWriter(Writer):
         self._outbox.trim(self._load_id, self._unsent)
 
     def _with_locations(self, rows: Rows) -> pa.RecordBatch:
-        assert rows.reject
         fields = (field.with_metadata(kind) for field, (_, kind) in zip(rows.values.schema, self._kinds, strict=True))
-        locations = [rows.reject(row, "") for row in range(len(rows.values))]
-        return (
-            pa.record_batch(rows.values.columns, schema=pa.schema(fields))
-            .append_column("", pa.array([location.line for location in locations], pa.int64()))
-            .append_column("", pa.array([location.raw for location in locations], pa.string()))
-        )
+        located = pa.record_batch(rows.values.columns, schema=pa.schema(fields))
+        if hasattr(rows, "reject"):
+            blanks = [
+                pa.array(each) for each in zip(*(rows.reject(row, "") for row in range(len(located))), strict=True)
+            ]
+        else:
+            blanks = rows.blank_rejects()
+        for column in blanks:
+            located = located.append_column("", column)
+        return located
