@@ -10,6 +10,12 @@ from msgspec import convert, to_builtins
 from ladle.messages import Message, Part, Surface, Text, Value
 
 CHANGES = ("inserted", "updated", "unchanged", "deleted")
+PLACEHOLDER = "{name}"
+"""In a table's name, it stands for that of each file, member or sheet."""
+
+
+def is_template(table: str | None) -> bool:
+    return PLACEHOLDER in (table or "")
 
 
 @dataclass(frozen=True)
