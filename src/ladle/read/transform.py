@@ -1,8 +1,6 @@
 """Runs a user's function on each row, or on each batch."""
 
 import inspect
-import sys
-import traceback
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -10,7 +8,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from modulefinder import ModuleFinder
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import pyarrow as pa
@@ -21,17 +18,13 @@ from ladle.bounded import TooLarge, read_file
 from ladle.checkpoints import digest_of
 from ladle.errors import UsageError
 from ladle.formats.base import Records, Reject, RowLocations
-from ladle.messages import Message, Value
 from ladle.options import Options
 from ladle.read.python_rows import Collector, Row, as_row, slices, spelled
-from ladle.schema.convert import quoted
 from ladle.schema.names import header_names
 from ladle.schema.origin import Origin
-from ladle.units import MB
+from ladle.user_code import MAX_CODE_BYTES, described, import_file
 
-_MAX_REASON = 500
 _TRIAL_ROWS = 2
-_MAX_CODE_BYTES = 16 * MB
 
 Function = Callable[[Any], Any]
 
@@ -169,23 +162,12 @@ class _Kept:
 
 
 def _import(name: str) -> tuple[Function, str]:
-    """Return the function and the text of its code. Like a script, the file can import its neighbours."""
+    """Return the function and the text of its code."""
     file, _, function_name = name.rpartition(":")
     if not file or not function_name.isidentifier():
         raise UsageError(f"A transform is named as FILE.py:FUNCTION, not as {name}.")
     path = Path(file).absolute()
-    module = sys.modules[f"_ladle_transform_{path.stem}"] = ModuleType(f"_ladle_transform_{path.stem}")
-    module.__file__ = str(path)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))
-    try:
-        code = read_file(path, _MAX_CODE_BYTES)
-    except (OSError, TooLarge) as error:
-        raise UsageError(f"Cannot read the transform {path}: {getattr(error, 'strerror', error)}.") from None
-    try:
-        exec(compile(code, path, "exec"), vars(module))  # not through the bytecode cache, which misses a quick edit
-    except Exception as error:
-        raise UsageError(f"The transform {path} fails as it is imported: ", _described(error)) from None
+    module, code = import_file(path, "transform")
     if not callable(function := getattr(module, function_name, None)):
         raise UsageError(f"{path} has no function {function_name}.")
     return function, " ".join([function_name, repr(code), *map(repr, _imported_code(path))])
@@ -199,7 +181,7 @@ def _imported_code(path: Path) -> list[bytes]:
     files = {vars(module)["__file__"] for module in finder.modules.values()} - {None, str(path)}
     for file in sorted(files):
         with suppress(OSError, TooLarge):
-            texts.append(read_file(Path(file), _MAX_CODE_BYTES))
+            texts.append(read_file(Path(file), MAX_CODE_BYTES))
     return texts
 
 
@@ -216,14 +198,7 @@ def _code_of(function: Function) -> str:
 
 
 def _reason(error: Exception) -> str:
-    return f"the transform raised {_described(error)}"
-
-
-def _described(error: Exception) -> Message:
-    """Describe an exception. Its text often quotes the row, so it is marked as row data."""
-    frames = traceback.extract_tb(error.__traceback__, limit=2)[1:]
-    place = "".join(f" on line {frame.lineno} of {Path(frame.filename).name}" for frame in frames)
-    return Message(f"{type(error).__name__}{place}: ", Value(quoted(str(error), _MAX_REASON)))
+    return f"the transform raised {described(error)}"
 
 
 def _as_batch(table: pa.Table | None) -> pa.RecordBatch:
