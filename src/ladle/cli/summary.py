@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ladle.cli.text import printable
+from ladle.destinations import is_output
 from ladle.report import Counts, FileSummary, Outcome, Summary
 from ladle.runs import Run, rejects_command
 from ladle.units import counted, format_duration, format_size
@@ -13,12 +14,15 @@ MAX_LISTED = 10
 def summary_lines(summary: Summary, run: Run, *, list_failed: bool = True) -> Iterator[str]:
     files = {outcome: [file for file in summary.files if file.outcome is outcome] for outcome in Outcome}
     loaded, earlier = files[Outcome.LOADED], files[Outcome.ALREADY_LOADED]
-    place = f"{summary.table} in {summary.destination}" if summary.table else summary.destination
+    is_file = is_output(summary.destination)
+    has_table = summary.table and not (is_file or run.flow.has_sink)
+    place = f"{summary.table} in {summary.destination}" if has_table else summary.destination
     if loaded:
         size = sum(file.size or 0 for file in loaded)
         yield f"Loaded {_named(loaded)} ({format_size(size)}) into {place}."
         yield f"  {accounting(sum((file.counts for file in loaded), Counts()))}"
-        if summary.changes and run.flow.options.get("mode", "append") != "append":  # an append inserts what it writes
+        # An append inserts what it writes.
+        if summary.changes and not is_file and run.flow.options.get("mode", "append") != "append":
             changes = ", ".join(f"{count:,} {name}" for name, count in summary.changes.items())
             yield f"  In the table: {changes}."
     if earlier:
@@ -29,7 +33,9 @@ def summary_lines(summary: Summary, run: Run, *, list_failed: bool = True) -> It
             yield f"{_named(earlier)} {verb} already loaded into {place}."
             copies = [f"{file.source}: already loaded, {file.reason}" for file in earlier if file.reason]
             yield from _listed(copies, run)
-        if not loaded:
+        if is_file:
+            yield "  Nothing was written. To write the file anew, add --mode replace."
+        elif not loaded:
             yield "  Nothing was written. To load the same rows once more, name the file and add --again."
     if undone := files[Outcome.UNDONE]:
         yield f"Passed over {_named(undone)}, whose load was undone. To load such a file as it is, name it outright."

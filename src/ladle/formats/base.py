@@ -77,6 +77,8 @@ class Records:
     """The number of empty records."""
     tags: Mapping[int, Tag] = field(default_factory=dict)
     """By row, in an export of rejects."""
+    extra_rows: int = 0
+    """How many rows a transform made beyond the first of each record."""
 
 
 @dataclass(frozen=True)

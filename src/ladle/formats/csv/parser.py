@@ -45,6 +45,11 @@ class RunLocations:
     def raw(self, row: int) -> str:
         return self.reject(self._number(row), "").raw
 
+    def raws(self) -> pa.Array:
+        records = self._lines if len(self._starts) == len(self._lines) else self.records()
+        texts = pa.array([record.removesuffix(b"\n").removesuffix(b"\r") for record in records], pa.binary())
+        return (texts if self.numbers is None else texts.take(self.numbers)).cast(pa.string())
+
     def reject(self, number: int, reason: str) -> Reject:
         text = self.record(number).removesuffix(b"\n").removesuffix(b"\r").decode()
         return Reject(self.first_line + self._starts[number].as_py(), reason, text)

@@ -30,9 +30,9 @@ from ladle.schema.cells import first_true
 from ladle.schema.names import MAX_COLUMNS, distinct
 from ladle.units import MB, format_size
 
-_BYTES_PER_ROW, _BYTES_PER_CELL, _BYTES_PER_COLUMN = 300, 140, 8
+_BYTES_PER_ROW, _BYTES_PER_CELL, _BYTES_PER_COLUMN = 64, 32, 8
 """What a row counts towards a chunk, besides its text."""
-_BLOCKS_BYTES = 24 * MB
+_BLOCKS_BYTES = 32 * MB
 """The memory of the blocks of XML that are being cut and read."""
 
 

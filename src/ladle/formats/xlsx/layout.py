@@ -48,7 +48,8 @@ def choose_sheet(workbook: Workbook, options: Options) -> tuple[Sheet, list[Shee
 
 def listed(sheets: list[Sheet]) -> Value:
     names = ", ".join(f"“{sheet.name[:100]}”" for sheet in sheets[:_MAX_LISTED])
-    return Value(f"{names}, …" if len(sheets) > _MAX_LISTED else names)
+    choices = tuple(sheet.name for sheet in sheets[:_MAX_LISTED])
+    return Value(f"{names}, …" if len(sheets) > _MAX_LISTED else names, choices)
 
 
 def find_layout(workbook: Workbook, sheet: Sheet, options: Options, name: str) -> Layout:
