@@ -35,6 +35,8 @@ class LoadContext:
     """The load has one file, which is named outright."""
     restores: bool = False
     """It has several files and the table may have lost rows, so `again` is for just those."""
+    found: Table | None = None
+    """The table as it was when the attempt began."""
 
     @property
     def options(self) -> Options:
@@ -49,7 +51,8 @@ class LoadContext:
         return str(self.destination.table)
 
     def open(self, source: Source) -> Input:
-        return open_input(source, self.options, self.destination.resident_bytes, self.tracker.comparing)
+        names = [column.name for column in self.found.columns] if self.found else []
+        return open_input(source, self.options, self.destination.resident_bytes, self.tracker.comparing, names)
 
     def planner(self, file: Input, table: Table | None, remembered: dict[str, str]) -> Planner:
         existing = table.columns if table and not table.is_schemaless else None

@@ -9,8 +9,8 @@ from itertools import islice
 
 from ladle.checkpoints import Position, Route, Survey
 from ladle.destinations import connect, destination_class
-from ladle.destinations.address import Address
 from ladle.destinations.base import Table
+from ladle.destinations.locate import locate
 from ladle.errors import BadFile, Refused
 from ladle.formats.base import CUT
 from ladle.load import refusals
@@ -21,6 +21,7 @@ from ladle.load.direct import converter_for
 from ladle.load.forecast import Forecast, Part
 from ladle.load.identity import Done, Resume, Start
 from ladle.load.ordering import UpsertOrder
+from ladle.load.output import already_written
 from ladle.load.run import route_for, table_name
 from ladle.load.storage import TableStorage
 from ladle.load.tracker import Tracker
@@ -84,6 +85,7 @@ class _Inspector:
     forecast: Forecast
     context: LoadContext | None = None
     """None unless the destination exists."""
+    max_chunks: int | None = None
 
     def inspect_all(self, sources: Sequence[Source], has_dest: bool) -> Iterator[Inspection]:
         options, loaded, is_refused = self.reader.options, self._loaded(sources), False
@@ -97,6 +99,8 @@ class _Inspector:
         """Return the files of a folder that a load would pass over unread."""
         if not (context := self.context) or not context.ledger.tables.exist():
             return {}
+        if context.destination.address.output:
+            return already_written(context, sources)
         loaded = {source: done for source in sources if (done := already_loaded(context, source))}
         reads_all = context.options.replaces_all and max(len(sources), context.ledger.count_finished()) > len(loaded)
         return {} if reads_all else loaded
@@ -118,13 +122,18 @@ class _Inspector:
 
     def _inspect(self, source: Source, has_dest: bool, loaded: Done | None) -> Inspection:
         context, reader = self.context, self.reader
-        resident_bytes = context.destination.resident_bytes if context else _RESIDENT_BYTES
-        with open_input(source, reader.options, resident_bytes, self.tracker.comparing) as file:
+        opened = (
+            context.open(source)
+            if context
+            else open_input(source, reader.options, _RESIDENT_BYTES, self.tracker.comparing)
+        )
+        with opened as file:
             table = context.destination.describe() if context else None
             planner, comparison = self._compare(file, table)
             state = Survey(Position())
-            for state in survey(reader, file, state, planner, comparison.samples if comparison else {}):  # noqa: B020
-                self.tracker.surveying(file, state.position)
+            with closing(survey(reader, file, state, planner, comparison.samples if comparison else {})) as states:
+                for state in islice(states, self.max_chunks):
+                    self.tracker.surveying(file, state.position)
             try:
                 would, refused = self._would(file, table, comparison, planner, state, loaded), False
             except (BadFile, Refused) as refusal:
@@ -237,20 +246,34 @@ def _action(options: Options, rows: str, table: str, new_columns: Sequence[Colum
     return ", ".join(clause for clause in clauses if clause) + "."
 
 
-def inspect(name: str, dest: str | None, options: Options, watcher: Watcher, rows: int = 5) -> Iterator[Inspection]:
-    """Inspect each file that the name stands for. With no destination, the types are those for SQLite."""
-    address, tracker = Address.parse(dest) if dest else None, Tracker(watcher)
+def inspect(
+    name: str | Sequence[str],
+    dest: str | None,
+    options: Options,
+    watcher: Watcher,
+    rows: int = 5,
+    *,
+    max_chunks: int | None = None,
+) -> Iterator[Inspection]:
+    """Inspect each file that the names stand for.
+
+    With no destination, the types are those for SQLite, and `max_chunks` limits the survey to a file's top.
+    """
+    names = [name] if isinstance(name, str) else name
+    address, options = locate(dest, options) if dest else (None, options)
+    tracker = Tracker(watcher)
     kind = destination_class(address.kind if address else "sqlite")
     reader = BatchReader(options, kind.traits, tracker.check_stop)
     if address:
         address.check_table(options.table)
-    with finding([name], options) as list_sources:
+    with finding(names, options) as list_sources:
         sources = list_sources()
-        is_named = dest or (name != STDIN and not sources[0].listed)
-        table = table_name([name], sources, options) if is_named else options.table or "data"
+        is_named = dest or (names[0] != STDIN and not sources[0].listed)
+        table = table_name(names, sources, options) if is_named else options.table or "data"
         if not address or (address.path and not address.path.exists()):  # connecting would create the file
             definition, forecast = partial(kind.offline_definition, table), Forecast(options, tracker, table, None)
-            yield from _Inspector(reader, tracker, table, definition, rows, forecast).inspect_all(sources, bool(dest))
+            inspector = _Inspector(reader, tracker, table, definition, rows, forecast, max_chunks=max_chunks)
+            yield from inspector.inspect_all(sources, bool(dest))
             return
         with connect(address, table, options, tracker.waiting, f"inspect-{secrets.token_hex(4)}") as destination:
             is_ordered = options.mode == "upsert" and not options.is_whole and destination.ledger.tables.exist()
@@ -258,7 +281,8 @@ def inspect(name: str, dest: str | None, options: Options, watcher: Watcher, row
             order = UpsertOrder(
                 destination.ledger, reader, sources if is_ordered and storage.current is not None else ()
             )
-            context = LoadContext(destination, reader, tracker, storage, order, "inspect", "", not sources[0].listed)
+            is_alone, existing = len(sources) == 1 and not sources[0].listed, destination.describe()
+            context = LoadContext(destination, reader, tracker, storage, order, "inspect", "", is_alone, found=existing)
             forecast = Forecast(options, tracker, context.table, context)
             inspector = _Inspector(reader, tracker, context.table, destination.definition, rows, forecast, context)
             yield from inspector.inspect_all(sources, has_dest=True)

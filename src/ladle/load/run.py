@@ -12,6 +12,7 @@ from ladle.checkpoints import Route
 from ladle.destinations import connect, destination_class
 from ladle.destinations.address import Address
 from ladle.destinations.base import Destination, Table
+from ladle.destinations.locate import locate
 from ladle.destinations.sink import Sink
 from ladle.errors import ConnectionLost, LadleError, TableChanged, UsageError
 from ladle.load.checkpointing import give_up
@@ -19,10 +20,11 @@ from ladle.load.context import LoadContext
 from ladle.load.direct import load_direct, load_each
 from ladle.load.ordering import UpsertOrder
 from ladle.load.outcomes import what_is_in
+from ladle.load.output import load_output
 from ladle.load.staged import load_staged
 from ladle.load.storage import TableStorage
 from ladle.load.tracker import Tracker
-from ladle.messages import Option, Text, Way
+from ladle.messages import Text, Way
 from ladle.options import Options
 from ladle.read.batches import BatchReader
 from ladle.read.opening import Given, finding
@@ -57,7 +59,7 @@ class FlowSettings:
 
 def load(
     given: Given,
-    dest: str | Sink,
+    dest: str | Sink | Address,
     options: Options,
     watcher: Watcher,
     run: str | None = None,
@@ -80,7 +82,7 @@ def load(
                 with connect(address, table, options, tracker.waiting, run) as destination:
                     has_connected = True
                     files = _attempt(destination, reader, tracker, sources, run, flow.owner)
-                return Summary(address.shown, table, files, time.monotonic() - began, tracker.notes, tracker.drift)
+                return Summary(address.shown, table, files, time.monotonic() - began, tracker.notes, tracker.drift, new_columns=tracker.new_columns)
             except ConnectionLost as error:
                 failures, saves = failures + 1 if tracker.saves == saves else 1, tracker.saves
                 if not has_connected:
@@ -95,15 +97,6 @@ def load(
                 _pause(tracker, _BACK_OFF_SECONDS[failures - 1])
             except LadleError as error:
                 raise type(error)(error.message, what_is_in(tracker.checkpoint)) from None
-
-
-def locate(dest: str | Sink, options: Options) -> tuple[Address, Options]:
-    """Return the destination's address, and the options to load with."""
-    if isinstance(dest, str):
-        return Address.parse(dest), options
-    from ladle.destinations.sink.destination import locate_sink
-
-    return locate_sink(dest, options)
 
 
 def _complete_sources(
@@ -158,10 +151,14 @@ def _attempt(
     destination: Destination, reader: BatchReader, tracker: Tracker, sources: list[Source], run: str, owner: str
 ) -> list[FileSummary]:
     options, ledger, is_alone = reader.options, destination.ledger, len(sources) == 1 and not sources[0].listed
+<<<<<<< ours
+    tracker.attempt_began()
+=======
     if not destination.can_merge and (options.mode != "append" or options.atomic):
         unfit = Option("atomic" if options.atomic else "mode")
         raise UsageError(f"{destination.address.shown} can only be appended to. Leave out ", unfit, ".")
-    tracker.attempt_began()
+    tracker.attempt_began(sources)
+>>>>>>> theirs
     ledger.tables.ensure()
     only_appends = options.mode == "append" and options.new_columns != "add" and not options.widen
     is_large = sum(source.size or 0 for source in sources) >= _LARGE_BYTES
@@ -180,8 +177,10 @@ def _attempt(
             ledger, reader, sources if table and options.mode == "upsert" and not options.is_whole else ()
         )
         restores = options.again and not is_alone and ledger.may_have_lost_rows(storage.current or "")
-        context = LoadContext(destination, reader, tracker, storage, order, run, owner, is_alone, restores)
+        context = LoadContext(destination, reader, tracker, storage, order, run, owner, is_alone, restores, table)
         is_direct = not is_first_load and route_for(table, options) is Route.DIRECT
+        if destination.address.output:
+            return load_output(context, sources)
         files = load_each(context, sources, _load_one) if is_direct else load_staged(context, sources)
     counts = sum((file.counts for file in files if file.outcome is Outcome.LOADED), Counts())
     if counts.written - counts.unchanged + counts.deleted > counts.unchanged // _STALE_STATISTICS:

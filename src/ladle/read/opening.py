@@ -26,8 +26,14 @@ def finding(
             yield finder.sources
 
 
-def open_input(source: Source, options: Options, resident_bytes: int, reading: Callable[[Input], None]) -> Input:
+def open_input(
+    source: Source,
+    options: Options,
+    resident_bytes: int,
+    reading: Callable[[Input], None],
+    table_columns: Sequence[str] = (),
+) -> Input:
     """`reading` is called again and again while the input is read without giving chunks. It may raise to stop that."""
     if isinstance(source, LiveSource):
         return source.input(options, resident_bytes, reading)
-    return FileInput(source, options, resident_bytes, reading)
+    return FileInput(source, options, resident_bytes, reading, table_columns)
