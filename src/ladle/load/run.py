@@ -82,7 +82,15 @@ def load(
                 with connect(address, table, options, tracker.waiting, run) as destination:
                     has_connected = True
                     files = _attempt(destination, reader, tracker, sources, run, flow.owner)
-                return Summary(address.shown, table, files, time.monotonic() - began, tracker.notes, tracker.drift, new_columns=tracker.new_columns)
+                return Summary(
+                    address.shown,
+                    table,
+                    files,
+                    time.monotonic() - began,
+                    tracker.notes,
+                    tracker.drift,
+                    new_columns=tracker.new_columns,
+                )
             except ConnectionLost as error:
                 failures, saves = failures + 1 if tracker.saves == saves else 1, tracker.saves
                 if not has_connected:
@@ -151,14 +159,7 @@ def _attempt(
     destination: Destination, reader: BatchReader, tracker: Tracker, sources: list[Source], run: str, owner: str
 ) -> list[FileSummary]:
     options, ledger, is_alone = reader.options, destination.ledger, len(sources) == 1 and not sources[0].listed
-<<<<<<< ours
-    tracker.attempt_began()
-=======
-    if not destination.can_merge and (options.mode != "append" or options.atomic):
-        unfit = Option("atomic" if options.atomic else "mode")
-        raise UsageError(f"{destination.address.shown} can only be appended to. Leave out ", unfit, ".")
     tracker.attempt_began(sources)
->>>>>>> theirs
     ledger.tables.ensure()
     only_appends = options.mode == "append" and options.new_columns != "add" and not options.widen
     is_large = sum(source.size or 0 for source in sources) >= _LARGE_BYTES
