@@ -16,7 +16,7 @@ import pytest
 import ladle
 from ladle.checkpoints.position import digest_of
 from ladle.destinations.ledger.format import COLUMNS
-from ladle.destinations.sink.destination import locate_sink
+from ladle.destinations.sink.locate import locate_sink
 from ladle.errors import Forbidden, Refused
 from ladle.load import admin
 from ladle.load.inspect import inspect

@@ -64,8 +64,8 @@ class Rows:
     """What `Writer.encode` made of the values."""
     first_ordinal: int = 0
     """The first row's number, which is the same in every attempt, however the file is cut into batches."""
-    reject: Callable[[int, str], Reject] | None = None
-    """Gives a row's line and text, from its index and a reason."""
+    blank_rejects: Callable[[], Sequence[pa.Array]] | None = None
+    """Gives each row's line, the start of its reason and its record, for a writer that rejects rows later."""
     await_earlier: Callable[[], object] = lambda: None
     """Returns once all batches before this one are committed. A writer calls it before it reads the table."""
 

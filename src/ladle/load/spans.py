@@ -16,6 +16,7 @@ from ladle.errors import ConnectionLost
 from ladle.formats.tags import Tag
 from ladle.load.commit import Advance
 from ladle.read.converter import Batch
+from ladle.read.located import blank_rejects
 from ladle.report import Counts
 from ladle.units import MB
 
@@ -38,7 +39,7 @@ class ShortSpan(NamedTuple):
         return lambda _: _advance(self.batch, writer.write(rows))
 
     def _encoded(self, writer: Writer, batch: Batch) -> Rows:
-        return writer.encode(Rows(batch.values, None, self.first_ordinal, batch.reject))
+        return writer.encode(Rows(batch.values, None, self.first_ordinal, partial(blank_rejects, batch)))
 
     def _write_fixes(self, writer: Writer, await_earlier: Callable[[], object], committed: Checkpoint) -> Advance:
         """Write a batch of an export of rejects. An append skips the records that an earlier load has fixed."""
