@@ -16,27 +16,41 @@ if TYPE_CHECKING:
         Stopped,
         UsageError,
     )
+    from ladle.formats.base import Reject
+    from ladle.keywords import LoadOptions, ReadOptions
     from ladle.messages import Way
-    from ladle.report import FileSummary, Summary
+    from ladle.read.read_batch import Batch
+    from ladle.reading import read
+    from ladle.report import FileSummary, Progress, Summary
     from ladle.runs.library import load
 
-__all__ = ["FileSummary", "Sink", "SinkBatch", "Summary", "Way", "load"]
+__all__ = ["FileSummary", "LoadOptions", "Progress", "Summary", "Way", "load"]
+__all__ += ["Batch", "ReadOptions", "Reject", "Sink", "SinkBatch", "read"]
 __all__ += ["BadFile", "ConnectionLost", "DestinationError", "Oversize", "SourceError"]
 __all__ += ["LadleError", "Refused", "Stopped", "UsageError"]
 
-# Searched in turn at a name's first use, so that `ladle.bounded` and `ladle check` do not pay for the loader.
-_MODULES = ("messages", "errors", "report", "runs.library", "destinations.sink")
+# Imported at a name's first use, so that `ladle.bounded` and `ladle check` do not pay for the loader.
+_MODULES = {
+    "destinations.sink": ("Sink", "SinkBatch"),
+    "formats.base": ("Reject",),
+    "keywords": ("LoadOptions", "ReadOptions"),
+    "messages": ("Way",),
+    "reading": ("Batch", "read"),
+    "report": ("FileSummary", "Progress", "Summary"),
+    "runs.library": ("load",),
+}
 
-# `load` names both the function and a subpackage. Python binds a subpackage here at its first import only.
-import_module(f"{__name__}.load")
-del globals()["load"]
+if not TYPE_CHECKING:  # or a type checker would take any name
+    # `load` and `read` each name a function and a subpackage. Python binds a subpackage here at its first import only.
+    for _name in ("load", "read"):
+        import_module(f"{__name__}.{_name}")
+        del globals()[_name]
 
-
-def __getattr__(name: str) -> object:
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    modules = (import_module(f"{__name__}.{module}") for module in _MODULES)
-    return next(getattr(module, name) for module in modules if hasattr(module, name))
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = next((module for module, names in _MODULES.items() if name in names), "errors")
+        return getattr(import_module(f"{__name__}.{module}"), name)
 
 
 def __dir__() -> list[str]:

@@ -250,6 +250,9 @@ class Options:
 
 
 USAGES: Mapping[str, Usage] = {option.name: option.metadata["usage"] for option in fields(Options)}
+_ONLY_FOR_A_LOAD = ("new_columns", "widen", "load_column", "since", "batch_size")
+FOR_READING = frozenset(name for name, usage in USAGES.items() if usage.group != TABLE and name not in _ONLY_FOR_A_LOAD)
+"""The options that `ladle.read` takes too."""
 
 
 def flag_of(name: str) -> str:

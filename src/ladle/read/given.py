@@ -54,7 +54,7 @@ class OpenFile:
     @property
     def _path(self) -> Path | None:
         name = getattr(self.file, "name", None)
-        return Path(name) if _is_name(name) and name and not is_url(os.fspath(name)) else None
+        return Path(name) if is_name(name) and name and not is_url(os.fspath(name)) else None
 
 
 def is_arrow(data: object) -> bool:
@@ -63,7 +63,7 @@ def is_arrow(data: object) -> bool:
 
 def recognise(source: Any) -> list[str] | Rows | OpenFile:
     """Return the source as names, rows or an open file. An iterable is told by its first item."""
-    if _is_name(source):
+    if is_name(source):
         return [os.fspath(source)]
     if is_arrow(source):
         return Rows(source)
@@ -77,17 +77,17 @@ def recognise(source: Any) -> list[str] | Rows | OpenFile:
             f"The source is an empty {type(source).__name__}. {_TAKEN} If rows may be none, give iter(rows)."
         )
     items = iter(source)
-    if not (first := list(islice(items, 1))) or not _is_name(first[0]):
+    if not (first := list(islice(items, 1))) or not is_name(first[0]):
         return Rows(chain(first, items))
     names = [*first, *islice(items, 2 * MAX_FILES)]
-    if not all(map(_is_name, names)) or len(names) > 2 * MAX_FILES:
+    if not all(map(is_name, names)) or len(names) > 2 * MAX_FILES:
         raise UsageError(
             f"The source starts with a name, so it has to be a list of up to {MAX_FILES:,} names. {_TAKEN}"
         )
     return list(map(os.fspath, names))
 
 
-def _is_name(source: object) -> TypeGuard[PathLike]:
+def is_name(source: object) -> TypeGuard[PathLike]:
     return isinstance(source, str | os.PathLike)
 
 

@@ -181,8 +181,13 @@ def _cast_back(values: pa.Array, kind: pa.DataType) -> pa.Array | None:
         return per_distinct(values, lambda text: bytes.fromhex(text.removeprefix("\\x")), kind)
     if pa.types.is_timestamp(kind):
         return try_cast(values, pa.timestamp(kind.unit, kind.tz and "UTC"))
-    is_decimal = pa.types.is_decimal(kind) and (kind.scale or values.type != pa.string())
-    return try_cast(as_strings(values), kind) if is_decimal or pa.types.is_floating(kind) else None
+    if pa.types.is_floating(kind) or (pa.types.is_decimal(kind) and (kind.scale or _are_whole(values))):
+        return try_cast(as_strings(values), kind)
+    return None
+
+
+def _are_whole(numbers: pa.Array) -> bool:
+    return numbers.type != pa.string() or not may_hold(numbers, b".")
 
 
 class _Spelling(NamedTuple):
@@ -220,7 +225,8 @@ def _spelling(kind: type) -> _Spelling:
 
 
 def _value(value: Any) -> Any:
-    return value if (kind := type(value)) in _AS_IN_JSON else _spelling(kind).spell(value)
+    kind: type = type(value)
+    return value if kind in _AS_IN_JSON else _spelling(kind).spell(value)
 
 
 def _object(fields: Mapping[Any, Any]) -> dict[Any, Any]:
@@ -232,7 +238,7 @@ def _other(value: Any) -> Any:
         return _object(fields)
     if isinstance(value, Sequence):
         return list(map(_value, value))
-    if type(value).__str__ is object.__str__:  # it would give an address in memory
+    if not any("__str__" in vars(kind) for kind in type(value).__mro__[:-1]):  # it would give an address in memory
         raise TypeError(f"it holds a value of type {type(value).__name__}")
     return str(value)
 

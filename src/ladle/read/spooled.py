@@ -14,7 +14,6 @@ from ladle.options import READING, USAGES, Options
 from ladle.read.file import FileInput
 from ladle.read.given import OpenFile, Rows
 from ladle.read.input import Input, InputChunk
-from ladle.read.row_lines import RowLines
 from ladle.sources.base import Backend, OnSpool
 from ladle.sources.local import LocalBackend
 from ladle.sources.naming import unpacked_name
@@ -38,6 +37,8 @@ def spool(given: Rows | OpenFile, options: Options, on_spool: OnSpool) -> Spoole
 
 class SpooledRows(Spooled):
     def __init__(self, given: Rows, options: Options, backend: Backend) -> None:
+        from ladle.read.row_lines import RowLines  # it imports Parquet's reader
+
         self.lines = RowLines(given.name, options.columns)
         super().__init__(given.name, "rows", self._text(given.rows), backend)
 
@@ -51,7 +52,8 @@ class RowsInput(FileInput):
     def __init__(
         self, source: SpooledRows, options: Options, resident_bytes: int, reading: Callable[[Input], None]
     ) -> None:
-        super().__init__(source, replace(options, format="jsonl", columns=()), resident_bytes, reading)
+        options = replace(options, format="jsonl" if source.lines.count else "json", columns=())
+        super().__init__(source, options, resident_bytes, reading)
         self._lines = source.lines
         if not source.lines.count:
             self.layout.notes = [f"{source.name} has no rows."]

@@ -1,6 +1,6 @@
 """Reads a file and writes no rows: is it sound, and what do its columns hold?"""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -28,14 +28,16 @@ def survey(
     load_id: str = "",
     *,
     one_by_one: bool = False,
+    also: Callable[[Records], None] = lambda records: None,
 ) -> Generator[Survey, None, None]:
     """Continue a survey from `state`, and yield it as it stands after each further chunk.
 
-    `earlier` has the samples of the loads that the file may overlap, by their id.
+    `earlier` has the samples of the loads that the file may overlap, by their id. `also` sees each chunk's records.
     """
     sampler = state.sample and Sampler(partial(reader.sampled_names, planner), state.sample, earlier)
 
     def examine(records: Records, end: Position) -> tuple[Survey, bool]:
+        also(records)
         found = examine_chunk(records, end, state.evidence, planner)
         return replace(found, sample=sampler.take(records.rows)) if sampler else found, bool(records.rows)
 

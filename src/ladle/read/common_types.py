@@ -1,0 +1,112 @@
+"""Surveys the files of a `ladle.read`, for types that hold in all of them."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from ladle.checkpoints import Position, Survey
+from ladle.errors import BadFile
+from ladle.formats.base import Records
+from ladle.read.batches import BatchReader
+from ladle.read.cursor import ReadColumn
+from ladle.read.input import Input
+from ladle.read.read_batch import digits_of, widest
+from ladle.read.survey import check_bad_records, survey
+from ladle.schema.columns import Column, Kind
+from ladle.schema.convert import convert
+from ladle.schema.evidence import Evidence, merge
+from ladle.schema.names import fold
+from ladle.schema.origin import Origin
+from ladle.schema.plan import Binding, Plan, Planner
+
+_BEGINNING = Survey(Position(), sample=None)
+
+
+class Findings(NamedTuple):
+    columns: list[ReadColumn]
+    ends: list[Position]
+    """Where each file's last record ends."""
+    records: int
+    notes: list[str]
+
+
+def survey_all(reader: BatchReader, files: Callable[[], Iterator[Input]]) -> Findings:
+    """Read every file to its end. Only a decimal column that the first rows did not show takes a second pass."""
+    evidence: Evidence = {}
+    ends, records, notes = list[Position](), 0, dict[str, None]()
+    common, digits = None, None
+    for file in files():
+        planner = planner_for(reader, file)
+        digits = digits or _Digits(planner, _guess(reader, file, planner))
+        start = replace(_BEGINNING, position=file.beginning)
+        for state in survey(reader, file, start, planner, {}, also=digits.measure):
+            check_bad_records(file.name, state, reader.options)
+            start = state
+        check_bad_records(file.name, state := replace(start, done=True), reader.options)
+        evidence, records = merge(evidence, state.evidence, later_has_rows=False), records + (state.records or 0)
+        # ladle: ignore[unbounded-accumulator] a source stands for at most MAX_FILES
+        ends.append(state.position.body or state.position)
+        notes |= dict.fromkeys(file.layout.notes)
+        unnamed = {*planner.unnamed, *(common.unnamed if common else ())}
+        common = replace(common if common and common.comma_separated else planner, unnamed=unnamed)
+    assert common and digits
+    plan = common.plan(evidence) if evidence else Plan([])
+    if not digits.covers(plan):
+        digits = _Digits(common, plan)
+        for file in files():
+            digits.measure_all(reader, file)
+    columns = [_read_column(binding, digits) for binding in plan.bindings]
+    return Findings(columns, ends, records, [*notes, *plan.notes])
+
+
+def planner_for(reader: BatchReader, file: Input) -> Planner:
+    return reader.planner(file, "a batch", None, {})
+
+
+def plan_of(columns: Sequence[ReadColumn]) -> Plan:
+    return Plan([Binding(each.source, Column(each.name or each.source, each.kind), each.style, "") for each in columns])
+
+
+def _read_column(binding: Binding, digits: "_Digits") -> ReadColumn:
+    source, column = binding.source, binding.column
+    found = digits.found[source] if column.kind is Kind.DECIMAL else None
+    return ReadColumn(source, "" if column.name == source else column.name, column.kind, binding.style, found)
+
+
+def _guess(reader: BatchReader, file: Input, planner: Planner) -> Plan:
+    with suppress(BadFile), closing(survey(reader, file, _BEGINNING, planner, {}, one_by_one=True)) as states:
+        return planner.plan(next(states, _BEGINNING).evidence)
+    return Plan([])
+
+
+class _Digits:
+    """The most digits in each decimal column of a plan, which an Arrow decimal has to know."""
+
+    def __init__(self, planner: Planner, plan: Plan) -> None:
+        self._rules, self._lock = planner.rules, threading.Lock()
+        self._bindings = {fold(binding.source): binding for binding in _decimals(plan)}
+        self.found = {binding.source: (0, 0) for binding in _decimals(plan)}
+
+    def covers(self, plan: Plan) -> bool:
+        return all(self._bindings.get(fold(binding.source)) == binding for binding in _decimals(plan))
+
+    def measure(self, records: Records) -> None:
+        for at, field in enumerate(records.rows.schema):
+            if binding := self._bindings.get(fold(field.name)):
+                converted = convert(records.rows[at], Origin.of(field), binding.column, binding.style, self._rules)
+                digits = digits_of(converted.values)
+                with self._lock:
+                    self.found[binding.source] = widest(self.found[binding.source], digits)
+
+    def measure_all(self, reader: BatchReader, file: Input) -> None:
+        groups = reader.map(lambda records, _: self.measure(records), file, Position(), file.budget(writers=0), "")
+        with closing(groups):
+            for results, _ in groups:
+                deque(results, maxlen=0)
+
+
+def _decimals(plan: Plan) -> list[Binding]:
+    return [binding for binding in plan.bindings if binding.column.kind is Kind.DECIMAL]

@@ -1,0 +1,96 @@
+"""What `ladle.read` yields."""
+
+import json
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from functools import cached_property, partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ladle.formats.base import Reject
+from ladle.read.cursor import ReadColumn
+from ladle.read.python_rows import Slice
+from ladle.schema.cells import bounds
+from ladle.schema.columns import Kind
+
+MAX_DIGITS = 38
+"""On either side of the point, so that Arrow's widest decimal holds both."""
+_FROM_TEXT: dict[Kind, Callable[[str], Any]] = {
+    Kind.DECIMAL: Decimal,
+    Kind.JSON: partial(json.loads, parse_float=Decimal),
+}
+
+
+class Batch:
+    """Some rows of one file, with the records among them that were rejected."""
+
+    def __init__(
+        self,
+        values: pa.RecordBatch,
+        columns: Sequence[ReadColumn],
+        source: str,
+        rejects: list[Reject],
+        cursor: Callable[[], str],
+    ) -> None:
+        self._values, self._columns, self._cursor = values, columns, cursor
+        self.source = source
+        """The file's name."""
+        self.rejects = rejects
+        """Each has the record's `line`, the `reason` and its `raw` text."""
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return f"<ladle.Batch of {self.source}: rows={len(self)}, rejects={len(self.rejects)}>"
+
+    @cached_property
+    def cursor(self) -> str:
+        """Give this to `ladle.read` as `after`, to continue with the next batch."""
+        return self._cursor()
+
+    @cached_property
+    def rows(self) -> list[dict[str, Any]]:
+        lists = map(_python_values, self._values.columns, self._columns)
+        return list(Slice(range(len(self)), dict(zip(self._values.schema.names, lists, strict=True))).rows())
+
+    @cached_property
+    def arrow(self) -> pa.RecordBatch:
+        """The rows, with the same schema in every batch."""
+        arrays = list(map(_arrow_values, self._values.columns, self._columns))
+        return pa.RecordBatch.from_arrays(arrays, self._values.schema.names)
+
+
+def digits_of(decimals: pa.Array) -> tuple[int, int]:
+    """Return the most characters before and after the point, in decimals that are written plainly."""
+    sizes, points = pc.binary_length(decimals), pc.find_substring(decimals, ".")
+    before = pc.if_else(pc.less(points, 0), sizes, points)
+    return bounds(before)[1], min(MAX_DIGITS, max(0, bounds(pc.subtract(sizes, before))[1] - 1))
+
+
+def widest(first: tuple[int, int], second: tuple[int, int]) -> tuple[int, int]:
+    return max(first[0], second[0]), max(first[1], second[1])
+
+
+def _python_values(values: pa.Array, column: ReadColumn) -> list[Any]:
+    listed: list[Any] = values.to_pylist()
+    if not (read := _FROM_TEXT.get(column.kind)):
+        return listed
+    return [None if text is None else read(text) for text in listed] if values.null_count else list(map(read, listed))
+
+
+def _arrow_values(values: pa.Array, column: ReadColumn) -> pa.Array:
+    if column.kind is Kind.JSON:
+        return values.cast(pa.json_())
+    if not column.digits:
+        return values
+    try:
+        return values.cast(_decimal_type(*column.digits))
+    except pa.ArrowInvalid:  # a table has gained a longer value since its survey
+        return values.cast(_decimal_type(*widest(column.digits, digits_of(values))))
+
+
+def _decimal_type(before: int, after: int) -> pa.DataType:
+    return pa.decimal128(MAX_DIGITS, after) if before + after <= MAX_DIGITS else pa.decimal256(2 * MAX_DIGITS, after)
