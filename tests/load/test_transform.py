@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from ladle.errors import BadFile, Refused, Stopped, TooManyRejects, UsageError
 from ladle.formats.base import Records
 from ladle.read import python_rows
+from ladle.read.row_transform import Limits
 from ladle.read.transform import Transform
 from tests.support.databases import Listener, numbered
 
@@ -53,8 +54,8 @@ def test_a_transform_that_always_fails_says_why(db):
         db.load(numbered(3), transform=lambda row: row["nmae"])
     with pytest.raises(TooManyRejects, match="KeyError"):
         db.load(numbered(30), transform=lambda row: row["nmae"], max_rejects=5)
-    with pytest.raises(UsageError, match="dict or None"):
-        db.load(numbered(3), transform=lambda row: [row])
+    with pytest.raises(UsageError, match="list of dicts or None"):
+        db.load(numbered(3), transform=lambda row: [row, 7])
 
 
 def test_a_batch_transform_may_filter_and_its_rejects_keep_their_lines(db):
@@ -116,7 +117,7 @@ EDITS = {
 def test_rows_come_back_the_same_however_a_batch_is_sliced(edits, slice_rows):
     rows = [{"id": str(number), "name": None if number % 3 else "a"} for number in range(len(edits))]
     batch = pa.RecordBatch.from_pylist(rows, pa.schema([("id", pa.string()), ("name", pa.string())]))
-    transform = Transform(lambda row: EDITS[edits[int(row["id"])]](row), "", by_batch=False, max_rejects=100)
+    transform = Transform(lambda row: EDITS[edits[int(row["id"])]](row), "", False, Limits(100, 2**20, 2**20))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(python_rows, "_CELLS_AT_A_TIME", 0)
         patch.setattr(python_rows, "_MIN_ROWS", slice_rows)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property, partial
 from itertools import groupby, starmap
 from operator import attrgetter
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -19,7 +19,9 @@ from ladle.messages import Way
 from ladle.options import COLUMNS, READING, USAGES, VALUES, Options
 from ladle.read.budget import Budget
 from ladle.read.converter import Batch, BatchConverter
+from ladle.read.cuts import Cuts, Recut
 from ladle.read.input import Input, InputChunk
+from ladle.read.row_transform import TooManyRows
 from ladle.read.transform import Transform
 from ladle.schema.columns import Column, Traits
 from ladle.schema.convert import Rules
@@ -30,6 +32,13 @@ from ladle.schema.plan import Plan, Planner
 T = TypeVar("T")
 _CHUNKS_BETWEEN_RELEASES = 40
 _BEARING_TABLE_OPTIONS = ("mode", "key", "newer_by", "within", "delete_missing", "delete_when")
+
+
+class _Parsed(NamedTuple):
+    records: Records
+    start: Position
+    end: Position
+    size: int
 
 
 class BatchReader:
@@ -110,14 +119,19 @@ class BatchReader:
         def finish(records: Records, end: Position) -> T:
             return function(self._with_origins(self._with_tags(records, file), file, load_id), end)
 
-        with closing(file.chunks(start, budget.batch_bytes)) as chunks:
-            for alone, group in groupby(chunks, goes_alone):
-                released = _releasing_memory(group, every=1 if alone else _CHUNKS_BETWEEN_RELEASES)
-                with closing(self._each(released, finish, 1 if alone else budget.parsers)) as results:
-                    yield results, alone
+        cuts = Cuts(file, start, budget.batch_bytes)
+        while cuts.is_due:
+            with closing(cuts.chunks()) as chunks:
+                for alone, group in groupby(chunks, goes_alone):
+                    released = _releasing_memory(group, every=1 if alone else _CHUNKS_BETWEEN_RELEASES)
+                    each = self._each(file, released, finish, 1 if alone else budget.parsers)
+                    with closing(cuts.until_recut(each)) as results:
+                        yield results, alone
+                    if cuts.is_due:
+                        break
 
     def _each(
-        self, chunks: Iterator[InputChunk], finish: Callable[[Records, Position], T], limit: int
+        self, file: Input, chunks: Iterator[InputChunk], finish: Callable[[Records, Position], T], limit: int
     ) -> Generator[T, None, None]:
         if not (transform := self.transform):
             each = map if limit == 1 else partial(map_threads, limit=limit)
@@ -127,9 +141,17 @@ class BatchReader:
                 lambda chunk: finish(transform.apply(chunk.parse()), chunk.end), chunks, limit=limit, workers=1
             )
         else:  # Python per row is the slowest part, so its thread does nothing else
-            parsed = map(lambda chunk: (chunk.parse(), chunk.end), chunks)  # noqa: C417 (a loop would keep the chunk)
-            changed = map_threads(lambda pair: (transform.apply(pair[0]), pair[1]), parsed, limit=limit, workers=1)
-            with closing(changed):
+
+            def parse(chunk: InputChunk) -> _Parsed:
+                return _Parsed(self._with_tags(chunk.parse(), file), chunk.start, chunk.end, chunk.size)
+
+            def change(parsed: _Parsed) -> tuple[Records, Position]:
+                try:
+                    return transform.apply(parsed.records), parsed.end
+                except TooManyRows as error:
+                    raise Recut(parsed.start, parsed.size * error.records // len(parsed.records.rows)) from None
+
+            with closing(map_threads(change, map(parse, chunks), limit=limit, workers=1)) as changed:
                 yield from starmap(finish, changed)
 
     def _with_tags(self, records: Records, file: Input) -> Records:

@@ -59,14 +59,6 @@ def _row_maker(width: int) -> Callable[..., Iterator[Row]]:
     return maker
 
 
-def as_row(result: object) -> Row:
-    if type(result) is dict:
-        return result
-    if not isinstance(result, Mapping):
-        raise UsageError(f"A transform must return a dict or None, not {type(result).__name__}. Fix it.")
-    return dict(result)
-
-
 class Collector:
     """Gathers rows as Arrow strings, whose spelling then tells their type, as in a file."""
 

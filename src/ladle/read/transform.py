@@ -2,7 +2,7 @@
 
 import inspect
 from bisect import bisect_right
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,20 +11,23 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ladle.bisector import Bisector, RowRejected
 from ladle.bounded import TooLarge, read_file
 from ladle.checkpoints import digest_of
 from ladle.errors import UsageError
-from ladle.formats.base import Records, Reject, RowLocations
+from ladle.formats.base import Records
 from ladle.options import Options
-from ladle.read.python_rows import Collector, Row, as_row, slices, spelled
+from ladle.read.origins import Filtered, reject_row
+from ladle.read.python_rows import spelled
+from ladle.read.row_transform import Limits, RowTransform, TooManyRows, raised
 from ladle.schema.names import header_names
 from ladle.schema.origin import Origin
-from ladle.user_code import MAX_CODE_BYTES, described, import_file
+from ladle.user_code import MAX_CODE_BYTES, import_file
 
 _TRIAL_ROWS = 2
+_CHUNKS_IN_MEMORY = 32
+"""A few chunks are in flight, each in several copies."""
 
 Function = Callable[[Any], Any]
 
@@ -35,75 +38,51 @@ class Transform:
     digest: str
     """A digest of its code, to notice a change under an unfinished load."""
     by_batch: bool
-    max_rejects: int
+    limits: Limits
 
     @classmethod
     def of(cls, options: Options) -> "Transform | None":
         if not (given := options.transform or options.batch_transform):
             return None
         function, code = _import(given) if isinstance(given, str) else (given, _code_of(given))
-        return cls(function, digest_of(code), bool(options.batch_transform), options.reject_limit())
+        limits = Limits(options.reject_limit(), options.max_record, options.memory // _CHUNKS_IN_MEMORY)
+        return cls(function, digest_of(code), bool(options.batch_transform), limits)
 
     def apply(self, records: Records) -> Records:
-        run = self._on_batch if self.by_batch else self._on_rows
-        rows, locations, faults = run(records)
-        rejects = [Reject(records.locations.line(row), reason, records.locations.raw(row)) for row, reason in faults]
-        skipped = records.skipped + len(records.rows) - len(rows) - len(rejects)
-        return Records(rows, locations, [*records.rejects, *rejects], skipped)
+        """Raise `TooManyRows` if the chunk has to be cut smaller."""
+        return self._on_batch(records) if self.by_batch else RowTransform(self.function, records, self.limits).run()
 
     def derived_columns(self, records: Records, *, all_are_loaded: bool) -> set[str]:
         """Return the columns that it adds to these records and that cannot tell one record from another.
 
-        Where the file's own columns all go into the table, those are all that it adds. Otherwise they are the ones that
-        come out differently in two calls.
+        Where the file's own columns all go into the table, a row for a record, those are all that it adds. Otherwise
+        they are the ones that come out differently in two calls.
         """
         few = replace(records, rows=records.rows[:_TRIAL_ROWS])
-        records = few if self.apply(few).rows else records  # a slow transform would else hold up the first batch
-        given, made = records.rows, self.apply(records).rows
+        try:  # on all of them, a slow transform would hold up the first batch
+            made, gave_lists = self._try(records := few if self.apply(few).rows else records)
+        except TooManyRows as error:
+            made, gave_lists = self._try(records := replace(records, rows=records.rows[: error.records]))
+        given = records.rows
         added = set(made.schema.names) - set(given.schema.names)
 
         def is_kept(name: str) -> bool:
             is_empty = given[name].null_count == len(given)
             return name in made.schema.names and (is_empty or made[name].null_count < len(made))
 
-        if all_are_loaded and all(map(is_kept, given.schema.names)):
+        if all_are_loaded and not gave_lists and all(map(is_kept, given.schema.names)):
             return added
         again = self.apply(records).rows if added else made
         return {name for name in added & set(again.schema.names) if made[name] != again[name]}
 
-    def _on_rows(self, records: Records) -> tuple[pa.RecordBatch, RowLocations, list[tuple[int, str]]]:
-        dropped: list[int] = []
-        faults: list[tuple[int, str]] = []
-        columns = Collector(records.rows)
-        for given in slices(records.rows):
-            start = given.numbers.start
-            results = self._call_each(given.rows(), start, faults)
-            if set(map(type, results)) != {dict}:
-                dropped += (number for number, result in enumerate(results, start) if result is None)
-                results = [as_row(result) for result in results if result is not None]
-            columns.add(results, given)
-            if len(faults) > self.max_rejects:
-                dropped += range(given.numbers.stop, len(records.rows))
-                break
-        numbers = pa.arange(0, len(records.rows))
-        numbers = numbers.filter(pc.invert(pc.is_in(numbers, pa.array(dropped, pa.int64())))) if dropped else numbers
-        return columns.batch(), _Kept(records.locations, lambda: numbers, lambda row: numbers[row].as_py()), faults
+    def _try(self, records: Records) -> tuple[pa.RecordBatch, bool]:
+        """Return the rows that it makes, and whether it gave any of them in a list."""
+        if self.by_batch:
+            return self._on_batch(records).rows, False
+        transform = RowTransform(self.function, records, self.limits)
+        return transform.run().rows, transform.gave_lists
 
-    def _call_each(self, rows: Iterator[Row], start: int, faults: list[tuple[int, str]]) -> list[Any]:
-        """Return a result for each row: None for one that raised, which is added to the faults."""
-        results = []
-        for row in rows:
-            try:
-                # ladle: ignore[unbounded-accumulator] the rows are one slice of a batch
-                results.append(self.function(row))
-            except MemoryError:
-                raise
-            except Exception as error:
-                faults.append((start + len(results), _reason(error)))
-                results.append(None)
-        return results
-
-    def _on_batch(self, records: Records) -> tuple[pa.RecordBatch, RowLocations, list[tuple[int, str]]]:
+    def _on_batch(self, records: Records) -> Records:
         parts: list[tuple[range, pa.Table]] = []
 
         def attempt(start: int, stop: int) -> int:
@@ -122,12 +101,14 @@ class Transform:
                 row -= len(result)
             raise IndexError(row)
 
-        bisector = Bisector(attempt, self.max_rejects)
+        bisector = Bisector(attempt, self.limits.rejects)
         bisector.run(0, len(records.rows))
         rows = _as_batch(pa.concat_tables([part for _, part in parts], promote_options="permissive") if parts else None)
-        locations = _Kept(records.locations, lambda: pa.array(map(origin, range(len(rows))), pa.int64()), origin)
-        faults = [(each.row or 0, each.reason) for each in bisector.rejected]
-        return rows, records.locations if len(rows) == len(records.rows) else locations, faults
+        given = records.locations
+        rejects = [reject_row(given, each.row or 0, each.reason) for each in bisector.rejected]
+        skipped = records.skipped + len(records.rows) - len(rows) - len(rejects)
+        locations = given if len(rows) == len(records.rows) else Filtered(given, len(rows), origin)
+        return Records(rows, locations, [*records.rejects, *rejects], skipped)
 
     def _call(self, rows: pa.RecordBatch) -> pa.Table:
         try:
@@ -135,30 +116,12 @@ class Transform:
         except MemoryError:
             raise
         except Exception as error:
-            raise RowRejected(_reason(error)) from None
+            raise RowRejected(raised(error)) from None
         if not isinstance(result, pa.RecordBatch | pa.Table) or len(result) > len(rows):
             raise UsageError(
                 "A batch transform must return an Arrow RecordBatch or Table, with no more rows than it got."
             )
         return pa.table(result)
-
-
-@dataclass(frozen=True)
-class _Kept:
-    """The locations of the rows that a transform left."""
-
-    locations: RowLocations
-    all_origins: Callable[[], pa.Array]
-    origin: Callable[[int], int]
-
-    def lines(self) -> pa.Array:
-        return self.locations.lines().take(self.all_origins())
-
-    def line(self, row: int) -> int:
-        return self.locations.line(self.origin(row))
-
-    def raw(self, row: int) -> str:
-        return self.locations.raw(self.origin(row))
 
 
 def _import(name: str) -> tuple[Function, str]:
@@ -195,10 +158,6 @@ def _code_of(function: Function) -> str:
         code = getattr(function, "__code__", None)
         constants = [value for value in code.co_consts if isinstance(value, str | int | float)] if code else []
         return f"{code and (code.co_code, code.co_names)} {constants}"
-
-
-def _reason(error: Exception) -> str:
-    return f"the transform raised {described(error)}"
 
 
 def _as_batch(table: pa.Table | None) -> pa.RecordBatch:
