@@ -28,10 +28,17 @@ class Counts:
     updated: int = 0
     unchanged: int = 0
     deleted: int = 0
+    extra_rows: int = 0
+    """The rows that a transform made beyond the first of each record."""
+
+    @property
+    def rows(self) -> int:
+        return self.written + self.rejected + self.skipped
 
     @property
     def read(self) -> int:
-        return self.written + self.rejected + self.skipped
+        """The number of records. While rows wait for a sink, it lags behind."""
+        return max(0, self.rows - self.extra_rows)
 
     def changes(self) -> dict[str, int]:
         """Return the four by name, or nothing if they miss some rows, as where an earlier release began the load."""
@@ -167,6 +174,10 @@ class Summary:
         return self.counts.skipped
 
     @property
+    def extra_rows(self) -> int:
+        return self.counts.extra_rows
+
+    @property
     def changes(self) -> dict[str, int]:
         return self.counts.changes() if self.knows_changes else {}
 
@@ -199,8 +210,8 @@ class Summary:
     @property
     def loaded_bytes(self) -> int | None:
         """The size of the files that were loaded, or None if there are none."""
-        sizes = [file.size or 0 for file in self.files if file.outcome is Outcome.LOADED]
-        return sum(sizes) if sizes else None
+        sizes = {(file.source, file.stamp): file.size or 0 for file in self.files if file.outcome is Outcome.LOADED}
+        return sum(sizes.values()) if sizes else None
 
     def by_table(self) -> list["Summary"]:
         """Return a summary for each table. Only a load with `{name}` has several, and its notes stay with the whole."""
@@ -222,7 +233,11 @@ class Summary:
 
     def to_json(self) -> dict[str, Any]:
         """Return it as users get it, with reasons and notes as strings."""
-        return self._json(str)
+        data = self._json(str)
+        if is_template(self.table):
+            counted = (each for each in self.by_table() if each.table != self.table)
+            data["tables"] = {each.table: each.counts.to_json(knows_changes=self.knows_changes) for each in counted}
+        return data
 
     def pack(self) -> dict[str, Any]:
         """Return it as it is stored, with the parts of reasons and notes."""
@@ -249,6 +264,8 @@ class Summary:
     def _json(self, encode: Callable[[Text], Any]) -> dict[str, Any]:
         data = to_builtins(self, enc_hook=encode)
         knows_changes = data.pop("knows_changes")
+        if not self.run:
+            del data["run"]
         for file, fields in zip(self.files, data["files"], strict=True):
             del fields["counts"]
             fields.update(file.counts.to_json(knows_changes=knows_changes), reason=fields["reason"] or None)

@@ -13,6 +13,7 @@ from ladle.errors import ConnectionLost, LadleError, Refused, SourceError, Stopp
 from ladle.load.outcomes import not_loaded
 from ladle.messages import Option, Text, Value, Way
 from ladle.options import Options
+from ladle.read.input import LiveSource
 from ladle.read.parts import Part, may_hold_several, parts_of
 from ladle.report import PLACEHOLDER, Counts, FileSummary, Progress, Summary, Watcher
 from ladle.schema.names import fold, shorten
@@ -74,7 +75,7 @@ class Split(NamedTuple):
 
 def split(sources: Sequence[Source], options: Options, address: Address | None = None) -> Split:
     """Find the tables that the files hold."""
-    template = _checked_template(options, address)
+    template = _checked_template(sources, options, address)
     tables, unopened, count = dict[str, tuple[str, list[Part]]](), [], 0
     is_alone, unpacked = len(sources) == 1 and not sources[0].listed, LatestSpool()
     for source in sources:
@@ -106,15 +107,15 @@ def _has_series(source: Source, sources: Sequence[Source]) -> bool:
     return any(other is not source and series_of(other.filename) == series for other in sources)
 
 
-def _checked_template(options: Options, address: Address | None) -> str:
+def _checked_template(sources: Sequence[Source], options: Options, address: Address | None) -> str:
     template = options.table or ""
     given = Option("table", template)
     if address and not issubclass(destination_class(address.kind), SqlDestination):
         raise UsageError(f"{address.shown} holds one table, and ", given, " makes several. Load into a database.")
     if "." in template.partition(PLACEHOLDER)[2]:
         raise UsageError(given, f" has {PLACEHOLDER} in the schema. Put it after the dot, as in raw.{PLACEHOLDER}.")
-    if options.from_table:
-        raise UsageError(given, " is for files. With ", Option("from_table"), ", write the name out.")
+    if any(isinstance(source, LiveSource) for source in sources):
+        raise UsageError(given, " is for files. For a table or a feed, write the name out.")
     return template
 
 

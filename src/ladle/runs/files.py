@@ -3,7 +3,7 @@
 import errno
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import replace
 from itertools import count
@@ -13,7 +13,7 @@ from ladle.bounded.blobs import sync_folder
 from ladle.errors import LadleError, SourceError
 from ladle.flows.flow import Flow
 from ladle.flows.variables import expand
-from ladle.messages import Message, Surface, Text
+from ladle.messages import Message, Part, Surface, Text
 from ladle.options import Options
 from ladle.report import FileSummary, Outcome, Phase, Progress, Summary, Watcher
 from ladle.runs.durable import sync_file
@@ -36,13 +36,16 @@ def may_have_changed(file: FileSummary) -> bool:
 
 def with_hashes(flow: Flow, summary: Summary, wanted: Callable[[FileSummary], bool], watcher: Watcher) -> Summary:
     """Return the summary with the hashes of the wanted files that lack one and can still be read."""
+    known: dict[tuple[str, str | None], str | None] = {(f.source, f.stamp): f.sha256 for f in summary.files if f.sha256}
 
     def hashed(file: FileSummary) -> FileSummary:
         def on_read(offset: int) -> None:
             watcher.progress(Progress(Phase.HASHING, file.source, summary.counts, 0, offset, file.size))
 
         is_due = file.sha256 is None and file.stamp and wanted(file)
-        return replace(file, sha256=_sha256(flow, file, on_read)) if is_due else file
+        if is_due and (file.source, file.stamp) not in known:
+            known[file.source, file.stamp] = _sha256(flow, file, on_read)
+        return replace(file, sha256=known[file.source, file.stamp]) if is_due else file
 
     return replace(summary, files=list(map(hashed, summary.files)))
 
@@ -62,23 +65,38 @@ def _sha256(flow: Flow, file: FileSummary, on_read: Callable[[int], None]) -> st
 
 
 def move_files(flow: Flow, summary: Summary) -> None:
-    """Move the loaded files to the flow's `move_to`. It is safe to repeat, and overwrites nothing."""
-    for file in summary.files:
-        if flow.move_to and file.outcome in (Outcome.LOADED, Outcome.ALREADY_LOADED):
-            try:
-                _move_into(Path(flow.anchor(expand(flow.move_to))), file)
-            except SourceError as error:
-                raise SourceError("The rows are in, but ", error.message) from None
+    """Move the files whose parts are all loaded to `move_to`. It is safe to repeat, and overwrites nothing."""
+    staying = {file.source for file in summary.files if file.outcome not in (Outcome.LOADED, Outcome.ALREADY_LOADED)}
+    for file in {file.source: file for file in summary.files if flow.move_to and file.source not in staying}.values():
+        try:
+            _move_into(Path(flow.anchor(expand(flow.move_to or ""))), file)
+        except SourceError as error:
+            raise SourceError("The rows are in, but ", error.message) from None
 
 
-def move_failed(flow: Flow, file: FileSummary) -> FileSummary:
-    """Move a bad file to the flow's `move_failed_to`, with its reason beside it, and return what became of it."""
-    reason = Message(file.reason or "")
-    try:
-        target = _move_into(Path(flow.anchor(expand(flow.move_failed_to or ""))), file, reason.worded(Surface.FLOW))
-    except SourceError as error:
-        return replace(file, reason=Text(reason, " ", error.message))
-    return replace(file, reason=Text(reason, f" It was moved to {target}."), moved_to=target) if target else file
+def move_failed(flow: Flow, summary: Summary, bad: Collection[str]) -> Summary:
+    """Move the bad files to `move_failed_to`, each with its reasons beside it, and say what became of them."""
+    by_source: dict[str, list[FileSummary]] = {}
+    for file in summary.failed:
+        if file.source in bad:
+            by_source.setdefault(file.source, []).append(file)
+    endings: dict[str, tuple[Part, str | None]] = {}
+    for source, parts in by_source.items():
+        reasons = (Message(f"{part.part}: " if part.part else "", part.reason or "") for part in parts)
+        note = "\n".join(reason.worded(Surface.FLOW) for reason in reasons)
+        try:
+            if target := _move_into(Path(flow.anchor(expand(flow.move_failed_to or ""))), parts[0], note):
+                endings[source] = f"It was moved to {target}.", target
+        except SourceError as error:
+            endings[source] = error.message, None
+
+    def ended(file: FileSummary) -> FileSummary:
+        if file.outcome is not Outcome.FAILED or file.source not in endings:
+            return file
+        sentence, target = endings[file.source]
+        return replace(file, reason=Text(file.reason or "", " ", sentence), moved_to=target)
+
+    return replace(summary, files=list(map(ended, summary.files)))
 
 
 def lone_file(flow: Flow) -> FileSummary | None:

@@ -9,15 +9,16 @@ from typing import Any
 from ladle.checkpoints.position import digest_of
 from ladle.destinations import destination_class
 from ladle.destinations.address import Address
+from ladle.destinations.locate import locate
 from ladle.errors import DestinationError, LadleError
 from ladle.flows.flow import Flow
 from ladle.load.blame import blames_the_file, partly_loaded
 from ladle.load.completion import Completion
-from ladle.load.run import FlowSettings, load, locate
+from ladle.load.run import FlowSettings, load
 from ladle.load.tracker import Tracker
 from ladle.messages import Message, Option, Text
 from ladle.options import Options
-from ladle.report import FileSummary, Outcome, Summary, Watcher
+from ladle.report import FileSummary, Outcome, Summary, Watcher, is_template
 from ladle.runs.alerts.channels import names
 from ladle.runs.files import is_local, lone_file, may_have_changed, move_failed, move_files, with_hashes
 from ladle.runs.states import Kind
@@ -31,10 +32,14 @@ def import_driver(flow: Flow) -> None:
         destination_class(Address.parse(flow.dest()).kind)
 
 
-def do_flow(flow: Flow, run_id: str, watcher: Watcher, *, unreported: Sequence[str], sink: Any = None) -> Summary:
-    """Load, and do the flow's steps. The `unreported` runs may have committed rows and died before their steps."""
-    given, dest = flow.load_options(), flow.dest() if sink is None else sink
-    address, options = locate(dest, given)
+def do_flow(
+    flow: Flow, run_id: str, watcher: Watcher, *, unreported: Sequence[str], source: Any = None, sink: Any = None
+) -> Summary:
+    """Load, and do the flow's steps. The `unreported` runs may have committed rows and died before their steps.
+
+    A `source` or a `sink` is a program's own object, for which the flow has only a name.
+    """
+    address, options = locate(flow.dest() if sink is None else sink, flow.load_options())
     completion, earlier = None, Summary(address.shown, options.table or "", [], 0)
     if options.again or flow.after_sql or flow.move_to:
         owner = digest_of(flow.name or [flow.folder, *flow.source], options.table, bool(flow.move_to))
@@ -44,7 +49,7 @@ def do_flow(flow: Flow, run_id: str, watcher: Watcher, *, unreported: Sequence[s
     settings = FlowSettings(completion.owner if completion else "", settle, set(flow.only), flow.public_source)
     lone = lone_file(flow) if flow.move_failed_to else None
     try:
-        summary = _hashed(flow, load(flow.sources(), dest, given, watcher, run_id, settings), watcher)
+        summary = _hashed(flow, load(source or flow.sources(), address, options, watcher, run_id, settings), watcher)
     except NothingMatched as nothing:
         # An empty inbox is the normal state of a flow that moves its files away, or that says when one is due.
         if not (flow.folders or flow.expect_by):
@@ -61,38 +66,50 @@ def do_flow(flow: Flow, run_id: str, watcher: Watcher, *, unreported: Sequence[s
             raise
     else:
         bad = _bad_files(flow, summary, address, options, watcher)
-    if len(bad) == len(summary.failed):
+    if all(file.source in bad for file in summary.failed):
+        tables = [each.table for each in summary.by_table()]
         if completion:
-            _do_steps(flow, summary, completion, owes_sql=completion.files_are_in(summary.table))
+            owing = [table for table in tables if completion.files_are_in(table)]
+            _do_steps(flow, summary, completion, owes_sql=bool(owing))
         if flow.keep_rejects and not bad:
             from ladle.load.admin import prune_rejects
 
             before = datetime.now(UTC) - timedelta(seconds=parse_duration(flow.keep_rejects))
-            prune_rejects(flow.dest(), summary.table, before, ladle_schema=options.ladle_schema)
+            for table in tables:
+                prune_rejects(flow.dest(), table, before, ladle_schema=options.ladle_schema)
     # Last of all, so that a run which is killed before has its successor report the file.
-    summary = replace(summary, files=[move_failed(flow, f) if f.source in bad else f for f in summary.files])
+    summary = move_failed(flow, summary, bad)
     listed = {(file.source, file.stamp) for file in summary.files if file.outcome is Outcome.LOADED}
     return replace(summary, files=[*(f for f in earlier.files if (f.source, f.stamp) not in listed), *summary.files])
 
 
 def _bad_files(flow: Flow, summary: Summary, address: Address, options: Options, watcher: Watcher) -> set[str]:
     """Return the failed files that are to be moved away. One with rows in the table stays, to be finished or undone."""
-    if not flow.move_failed_to or (options.is_whole and len(summary.files) > 1):
+    if not flow.move_failed_to or (options.is_whole and _fails_together(summary)):
         return set()
     # Where an option does not fit a file, only another file that it fits shows which of the two is wrong.
     options_fit = any(file.outcome in (Outcome.LOADED, Outcome.ALREADY_LOADED) for file in summary.files)
-    bad = {
+    blameless = {
         file.source
         for file in summary.failed
-        if file.at_fault and (options_fit or not isinstance(Message(file.reason or "").parts[0], Option))
+        if not file.at_fault or (not options_fit and isinstance(Message(file.reason or "").parts[0], Option))
     }
+    bad = {file.source for file in summary.failed} - blameless
     return bad and bad - partly_loaded(address, options, Tracker(watcher).waiting, bad)
+
+
+def _fails_together(summary: Summary) -> bool:
+    """Return whether a failed file shares its table with another."""
+    return any(each.failed and len(each.files) > 1 and not is_template(each.table) for each in summary.by_table())
 
 
 def _finish_earlier(flow: Flow, nothing: Summary, completion: Completion, unreported: Sequence[str]) -> Summary:
     """Do the steps that an earlier run left undone, and return the files that this finishes."""
-    files, owes_sql = completion.take_over(unreported)
-    if not files:
+    # An archive may move only once all its tables are in. A load's own checkpoint cannot tell that, but for the
+    # mark that the SQL is done. Without it, the files are listed again, and the steps follow this run's load.
+    is_per_table = is_template(completion.options.table)
+    files, owes_sql = completion.take_over(() if is_per_table and flow.move_to else unreported)
+    if not files or (is_per_table and owes_sql):
         return nothing
     completion.watcher.notice("Finishing the steps that an earlier run left undone.")
     earlier = _hashed(flow, replace(nothing, files=files), completion.watcher)
@@ -127,6 +144,7 @@ def _do_steps(flow: Flow, summary: Summary, completion: Completion, *, owes_sql:
         except DestinationError as error:
             said = "The rows are in, but after_sql failed. The flow's next run tries it again. "
             raise type(error)(said, error.message) from None
+    if owes_sql and (flow.after_sql or is_template(completion.options.table)):
         completion.sql_is_done()
     move_files(flow, summary)
     completion.all_is_done()

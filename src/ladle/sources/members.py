@@ -14,6 +14,7 @@ _MAX_SHOWN = 20
 
 class Member(NamedTuple):
     path: str
+    size: int
     entry: Any
     """Where the archive holds it, in the terms of the archive's own module."""
 

@@ -21,9 +21,8 @@ MAX_HEADER_BYTES = 256 * KB
 """For one file, with its extended headers, which tarfile reads whole."""
 
 
-class Span(NamedTuple):
+class Place(NamedTuple):
     start: int
-    size: int
     is_sparse: bool
 
 
@@ -40,9 +39,9 @@ def list_members(name: str, stream: BinaryIO) -> list[Member]:
                 )
             members.pop(path, None)  # as in tar, a file that was added again takes the earlier one's place
             if entry.isreg():
-                members[path] = Member(path, Span(entry.offset_data, entry.size, entry.issparse()))
+                members[path] = Member(path, entry.size, Place(entry.offset_data, entry.issparse()))
             elif entry.islnk() and (target := members.get(entry.linkname.removeprefix("./"))):
-                members[path] = Member(path, target.entry)
+                members[path] = target._replace(path=path)
     return list(members.values())
 
 
@@ -108,10 +107,10 @@ def read_member(name: str, stream: BinaryIO, member: Member) -> Blocks:
 
 
 def _span(name: str, member: Member) -> tuple[int, int]:
-    span: Span = member.entry
-    if span.is_sparse:
+    place: Place = member.entry
+    if place.is_sparse:
         raise BadFile(f"{name} holds ", member.shown, " as a sparse file, which ladle does not read. Unpack it first.")
-    return span.start, span.size
+    return place.start, member.size
 
 
 def _ends_early(name: str) -> BadFile:

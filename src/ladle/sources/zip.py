@@ -54,7 +54,7 @@ def list_members(name: str, stream: BinaryIO) -> list[Member]:
     try:
         with stream, ZipFile(_slice(name, stream, 0, stream.seek(0, io.SEEK_END))) as archive:
             _refuse_joined(name, stream, archive.infolist())
-            members = [Member(entry.filename, entry) for entry in archive.infolist()]
+            members = [Member(entry.filename, entry.file_size, entry) for entry in archive.infolist()]
     except (BadZipFile, NotImplementedError, OSError, ValueError):
         raise cut_short(name, "the list of files at the end of a zip is missing or damaged") from None
     if {"mimetype", "content.xml"} <= {member.path for member in members}:
