@@ -15,10 +15,10 @@ from ladle.read import converter
 from ladle.read.batches import BatchReader
 from ladle.read.common_types import plan_of, planner_for, survey_all
 from ladle.read.cursor import Place, Surveyed, cursor_text, pack
-from ladle.read.cutting import Limits, cut
 from ladle.read.input import Input
 from ladle.read.opening import Given, finding, open_input
 from ladle.read.read_batch import MAX_DIGITS, Batch
+from ladle.read.rebatching import Limits, cut
 from ladle.schema.columns import Traits
 from ladle.schema.names import MAX_COLUMNS
 from ladle.sources import Source

@@ -2,21 +2,25 @@
 
 import logging
 import os
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, Unpack
 
 from ladle.errors import LadleError, UsageError
 from ladle.flows.flow import Flow
 from ladle.flows.paths import TypedPaths
 from ladle.flows.request import named_flow
 from ladle.flows.variables import escape
+from ladle.keywords import LoadOptions
 from ladle.messages import Surface
 from ladle.options import Options
 from ladle.processes import own_memory
-from ladle.report import Summary
+from ladle.read.given import AnySource, OpenFile, PathLike, Rows, is_name, recognise
+from ladle.report import Progress, Summary
 from ladle.runs.alerts.sender import history_session
 from ladle.runs.foreground import begin_run, record_startup_failure
-from ladle.runs.history import Origin
+from ladle.runs.history import Origin, Run
 from ladle.runs.history.runs import unreported_runs
 from ladle.runs.supervisor.endings import Ending, failure_of
 from ladle.runs.supervisor.heartbeat import Heartbeat, LogDisplay
@@ -27,21 +31,31 @@ from ladle.runs.supervisor.spawn import watchdog
 if TYPE_CHECKING:
     from ladle.destinations.sink import Sink
 
-PathLike = str | os.PathLike[str]
 MEASURE_SECONDS = 0.25
 log = logging.getLogger("ladle")
 
 
-def load(source: PathLike | Iterable[PathLike], dest: "PathLike | Sink | None" = None, **options: Any) -> Summary:
-    """Load files into a table, each row exactly once. With no `dest`, run the flow that `source` names.
+def load(
+    source: AnySource,
+    dest: "PathLike | Sink | None" = None,
+    *,
+    on_progress: Callable[[Progress], object] | None = None,
+    **options: Unpack[LoadOptions],
+) -> Summary:
+    """Load files or a program's rows into a table, each row exactly once. With no `dest`, run the flow that is named.
 
     The options are those of `ladle load`, with underscores for dashes. A failure raises a `LadleError`, and the same
     call continues from where it stopped. A bad file among many raises once the others are loaded.
     """
     flow = None
     try:
-        flow = _flow(source, dest, options)
-        return _load(flow, None if isinstance(dest, str | os.PathLike) else dest)
+        if not (on_progress is None or callable(on_progress)):
+            raise UsageError(f"on_progress takes a function of one ladle.Progress, not {type(on_progress).__name__}.")
+        if dest is None:
+            return _load(flow := _named_flow(source, options), on_progress)
+        parsed, given = Options.parse(options), recognise(source)
+        flow = _unnamed_flow(given, dest, parsed)
+        return _load(flow, on_progress, None if isinstance(given, list) else given, None if is_name(dest) else dest)
     except LadleError as error:
         paths = TypedPaths.of(flow) if flow else TypedPaths([os.environ.get("LADLE_FLOWS", "ladle.toml")])
         error.message = paths.restore(error.message).message
@@ -49,7 +63,22 @@ def load(source: PathLike | Iterable[PathLike], dest: "PathLike | Sink | None" =
         raise
 
 
-def _load(flow: Flow, sink: "Sink | None") -> Summary:
+class _CallerDisplay(LogDisplay):
+    """Hands the progress to the caller's function, one call at a time."""
+
+    def __init__(self, run: Run, on_progress: Callable[[Progress], object] | None) -> None:
+        super().__init__(run, log.info)
+        self._on_progress, self._lock = on_progress, threading.Lock()
+
+    def show(self, progress: Progress, memory: int) -> None:
+        if self._on_progress:
+            with self._lock:
+                self._on_progress(progress)
+
+
+def _load(
+    flow: Flow, on_progress: Callable[[Progress], object] | None, source: object = None, sink: object = None
+) -> Summary:
     def work(heartbeat: Heartbeat) -> Ending:
         from ladle.runs.work import do_flow
 
@@ -57,7 +86,8 @@ def _load(flow: Flow, sink: "Sink | None") -> Summary:
         heartbeat.measured(own_memory(os.getpid()))
         heartbeat.every(MEASURE_SECONDS, lambda: heartbeat.measured(own_memory(os.getpid())))
         maintain_and_send(history)
-        summary = do_flow(flow, run.id, heartbeat, unreported=unreported_runs(history, run), sink=sink)
+        summary = do_flow(flow, run.id, heartbeat, unreported=unreported_runs(history, run), source=source, sink=sink)
+        summary = replace(summary, run=run.id)
         if failure := failure_of(summary):
             raise failure
         return Ending.of_summary(summary).hidden(flow, Surface.PYTHON)
@@ -66,7 +96,7 @@ def _load(flow: Flow, sink: "Sink | None") -> Summary:
         # The watchdog comes first, so that the run is never in the history without it.
         with history_session() as history, watchdog(log.warning):
             run = begin_run(history, flow, Origin.LIBRARY)
-            _, ending = run_attempt(history, run, flow, work, LogDisplay(run, log.info))
+            _, ending = run_attempt(history, run, flow, work, _CallerDisplay(run, on_progress))
     except LadleError as error:
         error.summary = Ending.of_error(error).hidden(flow, Surface.PYTHON).summary
         error.message = flow.without_secrets(error.message)
@@ -75,24 +105,22 @@ def _load(flow: Flow, sink: "Sink | None") -> Summary:
     return ending.summary
 
 
-def _flow(source: Any, dest: Any, given: dict[str, Any]) -> Flow:
-    if dest is None:
-        if not isinstance(source, str):
-            raise UsageError("Give a source and a destination, or the name of a flow.")
-        try:
-            return named_flow(source, None, given)
-        except UsageError as error:
-            record_startup_failure(source, None, Origin.LIBRARY, error)
-            raise
-    listed = isinstance(source, Iterable) and not isinstance(source, str | bytes) and not hasattr(source, "read")
-    sources = list(source) if listed else [source]
-    if not sources or not all(isinstance(name, str | os.PathLike) for name in sources):
-        raise UsageError("The source is a path or a URL, or a list of them.")
-    is_sink = not isinstance(dest, str | os.PathLike)
-    options = Options.parse(given).given()
+def _named_flow(name: object, options: Mapping[str, object]) -> Flow:
+    if not isinstance(name, str):
+        raise UsageError("Give a source and a destination, or the name of a flow.")
+    try:
+        return named_flow(name, None, options)
+    except UsageError as error:
+        record_startup_failure(name, None, Origin.LIBRARY, error)
+        raise
+
+
+def _unnamed_flow(given: list[str] | Rows | OpenFile, dest: object, options: Options) -> Flow:
+    """Return the flow of a call. It has only a name for each of the program's own objects."""
+    objects = {"source": not isinstance(given, list), "destination": not is_name(dest)}
     return Flow(
-        source=[escape(os.fspath(name)) for name in sources],
-        destination=type(dest).__name__ if is_sink else escape(os.fspath(dest)),
-        options={name: escape(value) if isinstance(value, str) else value for name, value in options.items()},
-        withheld=["destination"] if is_sink else [],
+        source=list(map(escape, given if isinstance(given, list) else [given.name])),
+        destination=escape(os.fspath(dest)) if is_name(dest) else type(dest).__name__,
+        options={name: escape(value) if isinstance(value, str) else value for name, value in options.given().items()},
+        withheld=[key for key, is_object in objects.items() if is_object],
     )
