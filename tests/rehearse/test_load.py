@@ -2,12 +2,14 @@
 
 import socket
 import sqlite3
+import tarfile
 from contextlib import closing
 from pathlib import Path
 
 import psycopg
 import pytest
 
+import ladle
 from ladle.flows.flow import Flow
 from ladle.rehearse.subjects import Load
 
@@ -51,9 +53,9 @@ def test_a_flow_with_a_hoarding_transform_grows_and_does_nothing_else(rehearse, 
     assert (Path(orders).exists(), Path("done").exists()) == (True, False)
 
 
-def load_once(folder, file, **options):
+def load_once(folder, file, dest="new.db", **options):
     """One size of a rehearsal, with its kill."""
-    load = Load(Flow(folder=str(folder), destination="new.db", options=options), "orders", 10, folder)
+    load = Load(Flow(folder=str(folder), destination=dest, options=options), "orders", 10, folder)
     assert load.run(folder / file, 10, file_rows=98).finished
     return load
 
@@ -75,8 +77,53 @@ def test_limits_that_the_larger_file_would_pass_are_told(tmp_path, orders):
 
 
 def test_a_load_that_cannot_work_says_why(rehearse, orders):
+    Path("sales").mkdir()  # a folder gives the table its name
+    Path(orders).rename(Path("sales", orders))
     with closing(sqlite3.connect("shop.db")) as connection:
-        connection.execute("create table orders (id integer)")
-    ran = rehearse(orders, "shop.db")
+        connection.execute("create table sales (id integer)")
+    ran = rehearse("sales", "shop.db")
     assert (ran.status, ran.out) == (1, "")
     assert "--new-columns" in ran.err
+
+
+def test_it_goes_by_the_day_order_that_the_table_remembers(db, tmp_path):
+    (first := tmp_path / "sales-01.csv").write_text("id,day\n1,31/01/2024\n")
+    (tmp_path / "sales-02.csv").write_text("id,day\n" + "".join(f"{n},01/02/2024\n" for n in range(2, 100)))
+    ladle.load(first, db.url, table="orders")
+    assert load_once(tmp_path, "sales-02.csv", db.url).kills[0].rows == 98
+    other = (tmp_path / "sales-02.csv").rename(tmp_path / "refunds.csv")
+    with pytest.raises(ladle.BadFile, match="day or the month"):
+        ladle.load(other, db.url, table="orders")
+    load = Load(Flow(folder=str(tmp_path), destination=db.url), "orders", 10, tmp_path)
+    assert "day or the month" in load.run(other, 1, file_rows=98).failure
+
+
+@pytest.mark.parametrize("dest", ["new.db", "new.parquet", "new.jsonl.gz", "sink.py:Out"])
+def test_the_kill_falls_inside_the_load(tmp_path, orders, dest):
+    (tmp_path / "sink.py").write_text("import ladle\nclass Out(ladle.Sink):\n    batch_size, concurrency = 10, 3\n")
+    [kill] = load_once(tmp_path, orders, dest).kills
+    assert (25 < kill.killed_at < 75, kill.rows, kill.fault) == (True, 100, None)
+    assert not (tmp_path / dest).exists()
+
+
+def test_a_load_of_one_row_is_not_said_to_have_been_killed(tmp_path):
+    (tmp_path / "one.csv").write_text("id\n1\n")
+    load = Load(Flow(folder=str(tmp_path), destination="new.db"), "one", 10, tmp_path)
+    assert load.run(tmp_path / "one.csv", 1, file_rows=1).finished
+    assert not load.kills
+    assert "could not be killed" in load.notes[0]
+
+
+def test_a_file_in_a_tar_archive_grows_and_keeps_its_partition(rehearse, orders):
+    Path("sales/day=7").mkdir(parents=True)
+    with tarfile.open("sales/day=7/part.tar.gz", "w:gz") as archive:
+        archive.add(orders)
+    with closing(sqlite3.connect("shop.db")) as connection:
+        connection.execute("create table sales (id integer check (id > 10), email text, note text, day int not null)")
+    ran = rehearse("--json", "sales/**", "shop.db", "--table", "sales", "--times", "2")
+    assert [(kill["rows"], kill["fault"]) for kill in ran.report["kills"]] == [(90, None), (190, None)]
+
+
+def test_a_table_as_the_source_is_told_what_to_do(rehearse):
+    ran = rehearse("shop.db", "copy.db", "--from-table", "orders")
+    assert (ran.status, "first load the table into a .parquet file" in ran.err) == (2, True)

@@ -55,7 +55,7 @@ def test_sqlite(tmp_path):
     before = real.read_bytes()
     scratch = open_scratch(str(real), Options(table="orders"), folder)
     with scratch.copy() as copy:
-        assert (set(copy.unique_keys()), copy.count_rows()) == ({frozenset(["id"]), frozenset(["code"])}, 0)
+        assert (set(copy.describe().unique_keys), copy.count_rows()) == ({frozenset(["id"]), frozenset(["code"])}, 0)
         with closing(sqlite3.connect(copy.dest)) as connection, pytest.raises(sqlite3.IntegrityError, match="CHECK"):
             connection.executescript("""
                 pragma foreign_keys = on;
@@ -104,7 +104,7 @@ def test_postgres_sequences_and_the_targets_of_triggers_and_functions_stay_as_th
     with scratch.copy() as copy:
         sql(f"insert into {copy.options.table} (code, parent) values ('a', 99), ('b', 99)")
         assert sql(f"select count(distinct id), count(made) from {copy.options.table}").fetchone() == (2, 2)
-        assert (frozenset(["code"]) in copy.unique_keys(), copy.count_rows()) == (True, 2)
+        assert (frozenset(["code"]) in copy.describe().unique_keys, copy.count_rows()) == (True, 2)
         with pytest.raises(psycopg.errors.CheckViolation):
             sql(f"insert into {copy.options.table} (code) values ('')")
     assert "triggers and foreign keys" in scratch.notes[0]

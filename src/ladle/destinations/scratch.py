@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ladle.destinations import connect
 from ladle.destinations.address import Address
-from ladle.destinations.base import Destination
+from ladle.destinations.base import Destination, Table
 from ladle.options import Options
 
 
@@ -19,15 +19,15 @@ class Copy(NamedTuple):
     dest: str
     options: Options
 
-    def unique_keys(self) -> Sequence[frozenset[str]]:
-        with self._open() as destination:
-            return table.unique_keys if (table := destination.describe()) else ()
+    def describe(self) -> Table | None:
+        with self.open() as destination:
+            return destination.describe()
 
     def count_rows(self) -> int:
-        with self._open() as destination:
+        with self.open() as destination:
             return destination.count_rows(2**62) if destination.describe() else 0
 
-    def _open(self) -> Destination:
+    def open(self) -> Destination:
         return connect(Address.parse(self.dest), self.options.table, self.options, lambda _: None, "rehearsal")
 
 

@@ -30,7 +30,10 @@ class Request(msgspec.Struct):
     folder: str
     """The folder in which a transform runs."""
     reply_file: str
-    kill_past_rows: int | None
+    partition: list[tuple[str, str | None]]
+    """The `key=value` folders that the user's file lies in."""
+    kill_between: tuple[int, int] | None
+    """It is killed once it has committed at least the first number of records, if that is fewer than the second."""
 
     def reply(self, reply: Reply) -> None:
         Path(self.reply_file).write_text(encode(reply))
@@ -47,8 +50,7 @@ class Killer(Watcher):
         self.request, self.parent = request, os.getppid()
 
     def progress(self, progress: Progress) -> None:
-        rows = self.request.kill_past_rows
-        if rows is not None and progress.phase is Phase.WRITING and progress.counts.read >= rows:
+        if progress.phase is Phase.WRITING and progress.counts.read in range(*self.request.kill_between or (0, 0)):
             self.request.reply(Reply(killed_at=progress.counts.written))
             os.kill(os.getpid(), getattr(signal, "SIGKILL", signal.SIGTERM))
 
@@ -61,9 +63,12 @@ def main() -> None:
     options, watcher = Options.parse(request.options), Killer(request)
     prepare(request.folder, runs_user_code=bool(options.transform or options.batch_transform))
     from ladle.load.run import load
+    from ladle.sources.finding import find_sources
 
     try:
-        request.reply(Reply(summary=load([request.file], request.dest, options, watcher).pack()))
+        with find_sources([request.file], options) as [source]:
+            source.partition = tuple((key, value) for key, value in request.partition)
+            request.reply(Reply(summary=load(source, request.dest, options, watcher).pack()))
     except LadleError as error:
         request.reply(Reply(error=error.message.to_json()))
 

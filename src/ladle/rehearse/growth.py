@@ -1,45 +1,42 @@
 """The user's file, grown to any size in the same format and compression."""
 
-import bz2
 import io
-import lzma
 import shutil
+import tarfile
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 from zipfile import ZIP_DEFLATED, ZipFile
 
-from isal import igzip
-
+from ladle.destinations.file.compression import OPENERS
 from ladle.errors import BadFile, UsageError
 from ladle.formats import FORMATS, open_reader, resolve
 from ladle.formats.base import Reader
 from ladle.formats.growth import Copier, as_bytes, chunks_of
 from ladle.formats.growth.keys import choose_keys
 from ladle.options import Options
+from ladle.read.file import _expected_names as expected_names
 from ladle.schema.names import loosely
-from ladle.sources.compression import zstd_module
 from ladle.sources.content import Content
 from ladle.units import KB
-
-_WRITERS: dict[str, Any] = {
-    "gzip": igzip.open,
-    "bzip2": bz2.open,
-    "xz": partial(lzma.open, preset=1),  # the usual preset is ten times slower
-    "zstd": zstd_module().open,
-}
 
 
 class Sample:
     """A file to grow. `keys` are the table's, in its own names; `unique` are file columns that the user named."""
 
     def __init__(
-        self, content: Content, options: Options, folder: Path, keys: Iterable[Iterable[str]], unique: Sequence[str]
+        self,
+        content: Content,
+        options: Options,
+        folder: Path,
+        keys: Iterable[Iterable[str]],
+        unique: Sequence[str],
+        table_columns: Sequence[str] = (),
     ) -> None:
         self.content = content
-        with closing(open_reader(content, options)) as reader:
+        with closing(open_reader(content, options, expected_names(table_columns, options))) as reader:
             if not (copier := FORMATS[reader.name].copier):
                 others = ", ".join(name for name, known in FORMATS.items() if known.copier)
                 raise UsageError(f"A {reader.name} file cannot be grown for a rehearsal. Use one of {others}.")
@@ -58,12 +55,13 @@ class Sample:
         return stored + times * min(stored, self.copier.data_bytes)
 
     def write(self, times: int, path: Path) -> None:
+        members = [member.path for member in self.content.source.members]
         with path.open("wb") as file:
-            if times == 1:  # still a copy: a program may move or change what it is given
+            if times == 1 and not members:  # still a copy: a program may move or change what it is given
                 with self.content.source.open() as original:
                     shutil.copyfileobj(original, file)
                 return
-            with _packed(file, self.content.packing, self.content.member) as out:
+            with _packed(file, self.content.packing, iter(members), path.parent) as out:
                 self.copier.write(times, out)
         self.content.source.check_unchanged()
 
@@ -90,14 +88,28 @@ class _Unseekable(io.RawIOBase):
 
 
 @contextmanager
-def _packed(out: BinaryIO, layers: Sequence[str], member: str) -> Iterator[BinaryIO]:
-    """Yield a stream that writes to `out` through the layers of compression, named from the outside in."""
+def _packed(out: BinaryIO, layers: Sequence[str], members: Iterator[str], folder: Path) -> Iterator[BinaryIO]:
+    """Yield a stream that writes to `out` through the layers of packing, named from the outside in."""
     with ExitStack() as stack:
         for layer in layers:
             if layer == "zip":
                 archive = stack.enter_context(ZipFile(out, "w", ZIP_DEFLATED, compresslevel=1))
-                writer = stack.enter_context(archive.open(member, "w", force_zip64=True))
+                writer = stack.enter_context(archive.open(next(members), "w", force_zip64=True))
+            elif layer == "tar":
+                writer = stack.enter_context(_tar_member(out, next(members), folder))
             else:
-                writer = stack.enter_context(_WRITERS[layer](out, "wb"))
+                writer = stack.enter_context(OPENERS[layer](out, "wb"))
             out = stack.enter_context(io.BufferedWriter(_Unseekable(writer), 256 * KB))
         yield out
+
+
+@contextmanager
+def _tar_member(out: BinaryIO, name: str, folder: Path) -> Iterator[IO[bytes]]:
+    """A tar gives a member's size before its bytes, so these wait in a file."""
+    with tempfile.TemporaryFile(dir=folder) as spool:
+        yield spool
+        member = tarfile.TarInfo(name)
+        member.size = spool.tell()
+        spool.seek(0)
+        with tarfile.open(fileobj=out, mode="w|") as archive:
+            archive.addfile(member, spool)

@@ -14,13 +14,17 @@ from pathlib import Path
 
 import psutil
 
+from ladle.destinations.address import Address
 from ladle.errors import LadleError, UsageError
 from ladle.flows.flow import Flow
 from ladle.home import home
+from ladle.load.run import table_name
+from ladle.messages import Option
 from ladle.rehearse.growth import Sample
 from ladle.rehearse.report import Report
 from ladle.rehearse.subjects import Command, Load, Subject
 from ladle.rehearse.verdict import Curve, Trial
+from ladle.sources import Source
 from ladle.sources.content import Content
 from ladle.sources.finding import find_sources
 from ladle.units import MB, counted, format_size
@@ -43,19 +47,39 @@ def rehearse(plan: Plan, notify: Callable[[str], None]) -> Report:
     if plan.times < 2:
         raise UsageError("--times takes a whole number from 2 up.")
     options = plan.flow.load_options()
+    if options.from_table:
+        raise _not_a_file(options.from_table)
     with workspace(plan.scratch) as folder, find_sources(plan.flow.sources(), options) as sources:
         source = max(sources, key=lambda source: source.size or 0)
         with closing(Content(source, replace(options, max_file=None))) as content:
             check_room(folder, (plan.times + 2) * (source.size or 0), plan.times)
             if plan.command is None:
-                subject: Subject = Load(plan.flow, content.stem, plan.times, folder)
+                subject: Subject = Load(plan.flow, _table(plan.flow, sources), plan.times, folder, source.partition)
             else:
                 subject = Command(plan.command, options.memory)
             if len(sources) > 1:
                 subject.notes.append(f"This is the largest of {len(sources):,} files.")
             notify(f"Reading {source.name}")
-            sample = Sample(content, options, folder, subject.keys, plan.unique)
+            sample = Sample(content, options, folder, subject.keys, plan.unique, subject.columns)
             return _Trials(sample, subject, folder, notify).report(plan.times)
+
+
+def _table(flow: Flow, sources: list[Source]) -> str | None:
+    """Return the name that a load would give the table. A file or a sink has none."""
+    address, options = Address.parse(flow.dest()), flow.load_options()
+    if address.output or flow.has_sink:
+        return None
+    address.check_table(options.table)
+    return table_name(flow.sources(), sources, options)
+
+
+def _not_a_file(table: str) -> UsageError:
+    return UsageError(
+        f"A rehearsal grows a file, and {table} is a table, which a load reads a page at a time at any size. To "
+        "rehearse the rest of the load, first load the table into a .parquet file, and rehearse with that, without ",
+        Option("from_table"),
+        ".",
+    )
 
 
 class _Trials:

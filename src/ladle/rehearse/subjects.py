@@ -3,8 +3,10 @@
 import json
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from operator import methodcaller
 from pathlib import Path
 
 import msgspec
@@ -19,16 +21,23 @@ from ladle.messages import Message, Option, Text
 from ladle.read.budget import SUPERVISOR_BYTES
 from ladle.rehearse import child
 from ladle.rehearse.child import Reply, Request
+from ladle.rehearse.habits import latest_loads, remember
 from ladle.rehearse.measure import Measured, measure
 from ladle.rehearse.report import Kill
 from ladle.rehearse.verdict import Trial
 from ladle.report import Counts, Summary
+from ladle.sources.naming import Partition
 from ladle.units import MB, counted, format_size
+
+_COMMITS = 8
+"""A load that is to be killed has at least this many, so that one falls near its middle."""
 
 
 class Subject(ABC):
     keys: Sequence[Iterable[str]] = ()
     """The sets of columns that it needs to be unique."""
+    columns: Sequence[str] = ()
+    """Those of the table that it loads into, which help to find the file's header."""
     disk_per_byte = 0.0
     """The bytes that it writes into the rehearsal's folder, for each byte of data."""
 
@@ -65,17 +74,19 @@ class Command(Subject):
 class Load(Subject):
     """One run is measured from start to end; another is killed on the way and resumed."""
 
-    def __init__(self, flow: Flow, stem: str, times: int, folder: Path) -> None:
+    def __init__(self, flow: Flow, table: str | None, times: int, folder: Path, partition: Partition = ()) -> None:
         dest, options = flow.dest(), flow.load_options()
         super().__init__(options.memory)
         address = Address.parse(dest)
-        address.check_table(options.table)
-        self.options = replace(options, table=options.table or stem)
+        self.options, self.partition = replace(options, table=table), partition
         self.times, self.folder, self.home = times, folder, flow.folder
         self.surface = flow.surface
         self.scratch = destination_class(address.kind).scratch(dest, self.options, folder)
         with self.scratch.copy() as copy:
-            self.keys = [options.key, *copy.unique_keys()]
+            found = copy.describe()
+        self.keys = [options.key, *(found.unique_keys if found else ())]
+        self.columns = [column.name for column in found.columns] if found else ()
+        self._earlier_loads = latest_loads(Copy(dest, self.options)) if found else ()
         self.notes += self.scratch.notes
         if flow.after_sql:
             self.notes.append("The flow's after_sql was not run.")
@@ -84,7 +95,7 @@ class Load(Subject):
         self._original = Counts()
 
     def run(self, file: Path, times: int, file_rows: int) -> Trial:
-        with self.scratch.copy() as copy:
+        with self._copy() as copy:
             trial, reply = self._attempt(file, times, copy)
             if not trial.finished or not reply.summary:
                 return trial
@@ -93,20 +104,37 @@ class Load(Subject):
             self._original = counts
         if times in (1, self.times):
             self._note_limits(file, times, counts)
-            self.kills.append(self._kill_and_resume(file, times, counts, rows))
+            if kill := self._kill_inside(file, times, counts, rows):
+                self.kills.append(kill)
+            else:
+                self.notes.append(f"At {times:,}x, all rows go in at once, so the load could not be killed on the way.")
         return replace(trial, failure=self._miscount(counts, rows, file_rows))
 
-    def _kill_and_resume(self, file: Path, times: int, expected: Counts, expected_rows: int) -> Kill:
-        over_memory = f"It passed its limit of {format_size(self.memory)}."
+    @contextmanager
+    def _copy(self) -> Iterator[Copy]:
         with self.scratch.copy() as copy:
-            trial, reply = self._attempt(file, times, copy, kill_past_rows=expected.read // 2)
-            if (killed_at := reply.killed_at) is None:
-                cause = over_memory if trial.over_memory else trial.failure or ""
-                return Kill(times, 0, 0, f"it ended before the kill. {cause}".strip())
-            trial, reply = self._attempt(file, times, copy)
-            if trial.failure or not reply.summary:
-                return Kill(times, killed_at, 0, f"it failed. {trial.failure or over_memory}")
-            counts, rows = Summary.unpack(reply.summary).counts, copy.count_rows()
+            if self._earlier_loads:
+                remember(copy, self._earlier_loads)
+            yield copy
+
+    def _kill_inside(self, file: Path, times: int, expected: Counts, expected_rows: int) -> Kill | None:
+        """Kill the load between two of its commits, near the middle or else after the first, and run it again."""
+        share = max(1, file.stat().st_size // _COMMITS)
+        for batch_size, first in ((min(share, self.options.batch_size or share), expected.read // 2), (1, 1)):
+            with self._copy() as copy:
+                in_steps = copy._replace(options=replace(copy.options, batch_size=batch_size))
+                trial, reply = self._attempt(file, times, in_steps, kill_between=(max(first, 1), expected.read))
+                if reply.killed_at is not None:
+                    return self._resume(file, times, copy, reply.killed_at, expected, expected_rows)
+                if not reply.summary:
+                    return Kill(times, 0, 0, f"it ended before the kill. {self._cause(trial)}")
+        return None
+
+    def _resume(self, file: Path, times: int, copy: Copy, killed_at: int, expected: Counts, expected_rows: int) -> Kill:
+        trial, reply = self._attempt(file, times, copy)
+        if trial.failure or not reply.summary:
+            return Kill(times, killed_at, 0, f"it failed. {self._cause(trial)}")
+        counts, rows = Summary.unpack(reply.summary).counts, copy.count_rows()
         if (counts, rows) == (expected, expected_rows):
             return Kill(times, killed_at, rows, None)
         fault = f"{_in_words(counts, rows)}; without the kill, {_in_words(expected, expected_rows)}."
@@ -114,13 +142,20 @@ class Load(Subject):
             fault += " Does the transform depend on the rows that it saw before?"
         return Kill(times, killed_at, rows, fault)
 
-    def _attempt(self, file: Path, times: int, copy: Copy, kill_past_rows: int | None = None) -> tuple[Trial, Reply]:
+    def _cause(self, trial: Trial) -> str:
+        return trial.failure or f"It passed its limit of {format_size(self.memory)}."
+
+    def _attempt(
+        self, file: Path, times: int, copy: Copy, kill_between: tuple[int, int] | None = None
+    ) -> tuple[Trial, Reply]:
         # Rejects are copied along with the rest, and these limits would hide how memory grows. They get a note.
         limit = copy.options.max_rejects
         options = replace(copy.options, max_file=None, max_rejects=limit * times if isinstance(limit, int) else limit)
         reply_file = self.folder / "reply"
         reply_file.write_text("{}")
-        request = Request(str(file), copy.dest, options.given(), self.home, str(reply_file), kill_past_rows)
+        request = Request(
+            str(file), copy.dest, options.given(), self.home, str(reply_file), list(self.partition), kill_between
+        )
         variables = {child.VARIABLE: child.encode(request), "LADLE_HOME": str(self.folder)}
         # A real load runs under a supervisor, whose memory counts too.
         measured = measure([sys.executable, "-P", "-m", child.__name__], self.memory - SUPERVISOR_BYTES, variables)
@@ -129,7 +164,8 @@ class Load(Subject):
         failure = measured.failure if reply.summary else measured.failure or "It ended early."
         if reply.error:  # the user knows neither the grown file nor the scratch table
             error = Message.from_json(reply.error).map_text(lambda text: text.replace(str(file), file.name))
-            error = error.map_text(lambda text: text.replace(str(options.table), str(self.options.table)))
+            if options.table and self.options.table:
+                error = error.map_text(methodcaller("replace", options.table, self.options.table))
             failure = Text(error, surface=self.surface)
         return self.trial(times, measured, failure), reply
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from pathlib import Path
 
 from ladle.destinations import SINK_CLASS
 from ladle.destinations.address import Address
@@ -9,6 +10,7 @@ from ladle.destinations.base import Destination, Table, TableName, Waiting
 from ladle.destinations.ledger import local_ledger
 from ladle.destinations.sink.caller import Caller
 from ladle.destinations.sink.outbox import Outbox
+from ladle.destinations.sink.scratch import SinkScratch
 from ladle.destinations.sink.writer import SinkWriter
 from ladle.home import private_database
 from ladle.options import Options
@@ -53,3 +55,7 @@ class SinkDestination(Destination):
 
     def recover(self) -> None:
         self._outbox.prepare()
+
+    @classmethod
+    def scratch(cls, dest: str, options: Options, folder: Path) -> SinkScratch:
+        return SinkScratch(dest, options, folder)

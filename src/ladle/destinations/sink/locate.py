@@ -32,11 +32,16 @@ def locate_named_sink(named: str, options: Options) -> tuple[Address, Options]:
     return replace(address, shown=named), options
 
 
-def _make(named: str) -> Sink:
+def sink_class(named: str) -> type[Sink]:
     file, _, name = named.rpartition(":")
     module, _ = import_file(Path(file), "sink")
     if not (isinstance(kind := getattr(module, name, None), type) and issubclass(kind, Sink)):
         raise UsageError(f"{file} has no subclass of ladle.Sink that is named {name}.")
+    return kind
+
+
+def _make(named: str) -> Sink:
+    kind = sink_class(named)
     try:
         return kind()
     except Exception as error:

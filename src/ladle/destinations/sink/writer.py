@@ -140,14 +140,9 @@ class SinkWriter(Writer):
         self._outbox.trim(self._load_id, self._unsent)
 
     def _with_locations(self, rows: Rows) -> pa.RecordBatch:
+        assert rows.blank_rejects
         fields = (field.with_metadata(kind) for field, (_, kind) in zip(rows.values.schema, self._kinds, strict=True))
         located = pa.record_batch(rows.values.columns, schema=pa.schema(fields))
-        if hasattr(rows, "reject"):
-            blanks = [
-                pa.array(each) for each in zip(*(rows.reject(row, "") for row in range(len(located))), strict=True)
-            ]
-        else:
-            blanks = rows.blank_rejects()
-        for column in blanks:
+        for column in rows.blank_rejects():
             located = located.append_column("", column)
         return located

@@ -1,0 +1,54 @@
+"""A rehearsal's stand-in for a sink, since made-up rows must not reach the real receiver."""
+
+import inspect
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from ladle.destinations.scratch import Copy, Scratch
+from ladle.destinations.sink import Sink, SinkBatch
+from ladle.destinations.sink.locate import sink_class
+
+_CODE = """
+from {module} import StandIn
+class Rehearsed(StandIn):
+    name, batch_size, concurrency, log = {settings!r}
+"""
+
+
+class StandIn(Sink):
+    log: str
+
+    def write(self, batch: SinkBatch) -> None:
+        with Path(self.log).open("a") as log:
+            log.write(f"{len(batch.rows)} {batch.key}\n")
+
+
+class _LoggedCopy(Copy):
+    def describe(self) -> None:
+        return None
+
+    def count_rows(self) -> int:
+        """Count them as a receiver would that ignores a key which it has seen."""
+        with Path(self.dest).with_name("log").open() as log:
+            # ladle: ignore[whole-read] a line for each batch of a rehearsal
+            return sum(int(line.split()[0]) for line in set(log))
+
+
+class SinkScratch(Scratch):
+    notes = (
+        "The sink's write was not called. A stand-in took the batches, so the memory that it needs is not counted.",
+    )
+
+    @contextmanager
+    def copy(self) -> Iterator[Copy]:
+        real = sink_class(self.address.shown)
+        # What only an instance knows stays as it is by default, since making one may do anything.
+        sizes = [(inspect.getattr_static(real, name), getattr(Sink, name)) for name in ("batch_size", "concurrency")]
+        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+            (log := Path(folder, "log")).touch()
+            settings = "s" + Path(folder).name, *(own if type(own) is int else usual for own, usual in sizes), str(log)
+            (file := Path(folder, "stand_in.py")).write_text(_CODE.format(module=__name__, settings=settings))
+            yield _LoggedCopy(f"{file}:Rehearsed", replace(self.options, table=None))
