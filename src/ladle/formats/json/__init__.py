@@ -180,7 +180,7 @@ class LineSplitter(Splitter):
         first_line = block[: self._line_end(block) or 0]
         if self.builder.fill_uniformly(window, _LINE_END, first_line):
             return
-        lines = BytesIO(block.replace(self.line_break, b"\n")).readlines()
+        lines = BytesIO(block if self.line_break == b"\n" else block.replace(b"\r", b"\n")).readlines()
         if not lines[-1].endswith(b"\n"):
             lines.pop()
         if not lines:

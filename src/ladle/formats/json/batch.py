@@ -64,6 +64,10 @@ class Batch:
     """For each record that is no row, why it is rejected, or None if it is skipped."""
     blocks: list[Block] = field(default_factory=list)
 
+    @property
+    def rows(self) -> int:
+        return len(self.row_sizes)
+
     def add(self, rows: Rows) -> None:
         self.row_sizes.extend(rows.sizes)
         self.value_columns.extend(rows.columns)
@@ -72,21 +76,32 @@ class Batch:
 
     def columns(self) -> Iterator[tuple[int, Texts]]:
         """Yield the number and the values of each column that these records have."""
-        if not (rows := len(self.row_sizes)):
+        if not (rows := self.rows):
             return
         spans = Spans(pc.split_pattern(as_array(self.values), END_OF_VALUE).values[:-1], [(0, 0)])
         columns = _numbers(self.value_columns)
         order = pc.sort_indices(columns)
         if ABSENT in self.values:
             order = order.filter(pc.not_equal(spans.heads, pa.scalar(ord(ABSENT), pa.uint8())).take(order))
-        row_of = pa.LargeListArray.from_arrays(running_total(_numbers(self.row_sizes)), columns).value_parent_indices()
         runs = pc.run_end_encode(columns.take(order))
-        borders = pairwise([0, *runs.run_ends.to_pylist()])
+        borders, sparse = pairwise([0, *runs.run_ends.to_pylist()]), dict[int, pa.Array]()
         for number, (start, end) in zip(runs.values.to_pylist(), borders, strict=True):
-            texts = spans.pick(group := order[start:end])
-            if len(group) < rows:
-                texts.places = pc.inverse_permutation(row_of.take(group), max_index=rows - 1)
-            yield number, texts
+            if end - start == rows:
+                yield number, spans.pick(order.slice(start, rows))
+            else:
+                sparse[number] = order.slice(start, end - start)
+        if sparse:  # all at once, since there may be many with few values each
+            lists = pa.LargeListArray.from_arrays(running_total(_numbers(self.row_sizes)), columns)
+            texts, start = spans.pick(indexes := pa.concat_arrays(sparse.values())), 0
+            row_of = lists.value_parent_indices().take(indexes).cast(pa.int32())
+            for number, size in zip(sparse, map(len, sparse.values()), strict=True):
+                yield (
+                    number,
+                    Texts(
+                        texts.values.slice(start, size), texts.heads[start : start + size], row_of.slice(start, size)
+                    ),
+                )
+                start += size
 
     def span(self, record: int, text: bytes, gap: re.Pattern[bytes]) -> tuple[int, int]:
         """Return a record's start and end in the chunk's text."""
@@ -105,6 +120,7 @@ class UniformBatch:
     offset: int
     texts: dict[int, Texts]
     """The values, by column number."""
+    rows: int
     copies: ClassVar[int] = 1
     left_out: ClassVar[dict[int, str | None]] = {}
     _spans: list[tuple[int, int]] = field(default_factory=list)

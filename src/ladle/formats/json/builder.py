@@ -6,32 +6,40 @@ from array import array
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import msgspec
+
 from ladle.formats.json.batch import END_OF_VALUE, Batch, Block, Rows, UniformBatch
 from ladle.formats.json.decoding import RunDecoder
-from ladle.formats.json.keys import Keys
-from ladle.formats.json.syntax import BadRecord, members
+from ladle.formats.json.flatten import Flattener
+from ladle.formats.json.keys import Keys, without_repeats
+from ladle.formats.json.syntax import BadRecord, compact, members
 from ladle.formats.json.uniform import Template
-from ladle.formats.json.window import Window
+from ladle.formats.json.window import BLOCK_BYTES, Window
 
-_BYTES_PER_CELL = 8
-"""The memory of a value besides its text, even an absent one, so that a chunk of sparse records stays small."""
+_BYTES_PER_CELL, _BYTES_PER_VALUE = 6, 10
+"""The memory besides the text: of each cell, even an absent one, and of each value while the columns are made."""
 _MAX_RUN = 512
+_MAX_DECODED_BYTES = 4 * BLOCK_BYTES
+"""A larger record is read member by member, which stops at the limit on keys."""
 
 
 class BatchBuilder:
-    def __init__(self, keys: Keys, batch_bytes: int) -> None:
+    def __init__(self, keys: Keys, batch_bytes: int, flattener: Flattener | None = None) -> None:
         self.keys = keys
         self.batch = Batch()
         self._uniform: UniformBatch | None = None
-        self._batch_bytes = batch_bytes
-        self._decoder = RunDecoder(keys.first_spellings)
+        self._batch_bytes, self._flattener = batch_bytes, flattener
+        self._decoder = RunDecoder(keys.first_spellings, flattener)
+        self._run = 1
+        """How many records to decode at once. It shrinks to find an irregular one, and grows again."""
 
     def room(self) -> int:
         """Return how many more records fit."""
         if self._uniform:
             return 0
-        most = self._most_rows(len(self.keys.names)) - 4 * len(self.batch.left_out)
-        return max(0, most - self.batch.records) if self.batch.records else max(1, most)
+        batch, free = self.batch, self._batch_bytes - _BYTES_PER_VALUE * len(self.batch.value_columns)
+        most = free // (_BYTES_PER_CELL * (len(self.keys.names) + 5)) - 8 * len(batch.left_out)
+        return max(0, most - batch.records) if batch.records else max(1, most)
 
     def fill_uniformly(self, window: Window, gap: re.Pattern[bytes], first: bytes) -> bool:
         """Take a whole batch at once, if the records ahead are all written like the one at the start of `first`.
@@ -40,36 +48,35 @@ class BatchBuilder:
         """
         if self.batch.records or not (template := Template.of(first, gap)):
             return False
-        rows = self._most_rows(max(len(self.keys.names), len(template.keys))) * 3 // 2
-        size = min(self._batch_bytes * 3 // 2, window.max_record, rows * template.size)
+        row_bytes = (_BYTES_PER_CELL + _BYTES_PER_VALUE) * (max(len(self.keys.names), len(template.keys)) + 2)
+        size = self._batch_bytes * 3 // 2 * template.size // max(row_bytes, Batch.copies * template.size)
+        size = min(size, window.max_record)
         if len(text := window.ahead(size)) < size or not (fit := template.fit(text)):
             return False
         try:  # the values differ, so that a repeated key shows
-            self.keys.place((key, b"%d" % number) for number, key in enumerate(template.keys))
+            self.keys.place(without_repeats((key, b"%d" % number) for number, key in enumerate(template.keys)))
         except BadRecord:
             return False
-        self._uniform = UniformBatch(window.passed, {self.keys.columns[key]: texts for key, texts in fit.columns})
+        columns = {self.keys.columns[key]: texts for key, texts in fit.columns}
+        self._uniform = UniformBatch(window.passed, columns, len(fit.columns[0][1].values))
         window.advance(fit.size)
         return True
 
     def add(self, window: Window, records: Sequence[Any], size_of: Callable[[int], int]) -> int:
         """Add as many records as fit, advance the window by `size_of` that number, and return the number."""
-        if len(self._decoder.columns) != len(self.keys.names):
-            self._decoder = RunDecoder(self.keys.first_spellings)
-        taken = irregular_until = 0
+        taken = 0
         try:
             while taken < len(records) and (room := self.room()):
-                if taken < irregular_until:
-                    self._add_irregular(bytes(records[taken]))
-                    taken += 1
-                    continue
-                run = self._decoder.decode(records[taken : taken + min(room, _MAX_RUN)])
-                if (count := len(run.rows.sizes)) and run.is_regular(records[taken : taken + count]):
-                    self.batch.add(run.rows)
-                    self.batch.records += count
-                    taken += count
+                run = records[taken : taken + min(room, self._run)]
+                if len(run[0]) <= _MAX_DECODED_BYTES and (rows := self._decoder.decode(run)):
+                    self.batch.add(rows)
+                    self.batch.records += len(run)
+                    self._run, taken = min(2 * self._run, _MAX_RUN), taken + len(run)
+                elif len(run) > 1:
+                    self._run = max(1, len(run) // 4)
                 else:
-                    irregular_until = taken + max(1, count)
+                    self._add_irregular(bytes(run[0]))
+                    self._run, taken = 1, taken + 1
         finally:  # also for a refusal, which names the line where the window stands
             self.batch.blocks.append(
                 Block(self.batch.records - taken, window.passed, array("Q", map(len, records[:taken])))
@@ -81,19 +88,31 @@ class BatchBuilder:
         batch, self.batch, self._uniform = self._uniform or self.batch, Batch(), None
         return batch
 
-    def _most_rows(self, width: int) -> int:
-        return self._batch_bytes // (_BYTES_PER_CELL * (width + 2))
+    def _values(self, record: bytes) -> dict[str, bytes]:
+        return self._flattener.leaves(_split(record), _split) if self._flattener else _split(record)
 
     def _add_irregular(self, record: bytes) -> None:
         batch = self.batch
         record = record.removeprefix(codecs.BOM_UTF8).strip(b" \t\r\n\x1e")  # left by `cat` and by RFC 7464
         try:
-            row = self.keys.place(members(record)) if record else {}
+            row = self.keys.place(self._values(record)) if record else {}
         except BadRecord as reason:
             batch.left_out[batch.records] = str(reason)
         else:
             if row:
-                batch.add(Rows([len(row)], list(row), END_OF_VALUE.join(row.values())))
+                batch.add(Rows([len(row)], list(row), END_OF_VALUE.join(map(_compacted, row.values()))))
             else:
                 batch.left_out[batch.records] = None
         batch.records += 1
+
+
+def _split(text: bytes) -> dict[str, bytes]:
+    return without_repeats(members(text))
+
+
+def _compacted(value: bytes) -> bytes:
+    """An object or array that holds NaN is not JSON, and becomes a string."""
+    try:
+        return compact(value) if value.startswith((b"{", b"[")) else value
+    except ValueError:
+        return msgspec.json.encode(value.decode(errors="replace"))

@@ -1,26 +1,25 @@
 """Splits a text of JSON values into columns with a single copy of each value, and converts them to Arrow types."""
 
 from array import array
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from secrets import token_hex
 
 import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ladle.bounded import chunks
 from ladle.formats.json.syntax import MAX_DEPTH, TooDeep, value_end
-from ladle.formats.spans import in_turns
+from ladle.formats.spans import in_turns, running_total
 from ladle.schema.cells import (
-    as_array,
     as_bytes,
     borders_of,
     every_byte,
-    first_true,
     joined,
     may_hold,
+    split_evenly,
     text_of,
     try_cast,
 )
@@ -28,8 +27,7 @@ from ladle.schema.origin import Origin
 
 QUOTE = ord('"')
 _NULL = b"n"
-_BORDER = f',"{token_hex(8)}",'
-"""Parts the values in one array, so that they are compacted at once. Being random, it is in none of them."""
+_MAX_TOGETHER = 64
 _decode_strings = msgspec.json.Decoder(list[str]).decode
 
 
@@ -40,8 +38,8 @@ class Texts:
     values: pa.Array
     heads: bytes
     """The first character of each value, which tells its kind."""
-    places: pa.Array | None = None
-    """If some rows lack the key: for each row, the index of its value, or null."""
+    rows: pa.Array | None = None
+    """The row of each value, if some rows lack the key."""
 
     def where(self, heads: bytes) -> pa.Array:
         flags = bytearray(256)
@@ -107,15 +105,28 @@ def _repeated(numbers: Sequence[int], times: int) -> pa.Array:
     return pa.Array.from_buffers(pa.int32(), len(numbers) * times, [None, pa.py_buffer(array("i", numbers) * times)])
 
 
-def to_rows(texts: Iterable[tuple[int, Texts]], names: Sequence[str]) -> pa.RecordBatch:
+def to_rows(texts: Iterable[tuple[int, Texts]], names: Sequence[str], rows: int) -> pa.RecordBatch:
     """Return the rows as a batch. `texts` holds each column's number and values."""
-    fields, columns = {}, {}
+    fields, columns, sparse = {}, {}, defaultdict(list)
     for number, column in texts:
-        values, origin = _typed(column)
-        columns[number] = values if column.places is None else values.take(column.places)
-        fields[number] = origin.field(names[number]) if origin else pa.field(names[number], columns[number].type)
+        columns[number], origin = _typed(column)
+        kind = columns[number].type
+        fields[number] = origin.field(names[number]) if origin else pa.field(names[number], kind)
+        if column.rows is not None:
+            sparse[kind.id].append((number, column.rows))
+    for group in (part for alike in sparse.values() for part in chunks(alike, _MAX_TOGETHER)):
+        numbers, places = zip(*group, strict=True)
+        columns.update(zip(numbers, _spread([columns[number] for number in numbers], places, rows), strict=True))
     order = sorted(columns)
     return pa.record_batch([columns[number] for number in order], pa.schema(fields[number] for number in order))
+
+
+def _spread(columns: Sequence[pa.Array], places: Sequence[pa.Array], rows: int) -> list[pa.Array]:
+    """Return columns of one type with each value at its place, and nulls in the other rows."""
+    lists = pa.LargeListArray.from_arrays(running_total(pa.array(map(len, places))), pa.concat_arrays(places))
+    cells = pc.add(pc.multiply(lists.value_parent_indices(), rows), lists.values).cast(pa.int32())
+    indexes = pc.inverse_permutation(cells, max_index=rows * len(columns) - 1)
+    return split_evenly(pa.concat_arrays(columns).take(indexes), len(columns))
 
 
 def _typed(texts: Texts) -> tuple[pa.Array, Origin | None]:
@@ -140,10 +151,11 @@ def _typed(texts: Texts) -> tuple[pa.Array, Origin | None]:
         values = with_nulls(texts.values)
         integers = _integers(values) if only(b"-0123456789") else None
         return (values, Origin.CANONICAL) if integers is None else (integers, None)
-    values, sound = _compacted(texts)
+    values = texts.values
+    _check_depth(texts)
     if b'"' in kinds and texts.escaped is not None:
         values = _unescaped(values, pc.and_(texts.escaped, texts.where(b'"')))
-    return with_nulls(values), Origin.JSON if sound and only(b"[{") else Origin.LITERAL
+    return with_nulls(values), Origin.JSON if only(b"[{") else Origin.LITERAL
 
 
 def _integers(numbers: pa.Array) -> pa.Array | None:
@@ -163,39 +175,12 @@ def _decoded(strings: pa.Array) -> pa.Array:
     return pa.array(_decode_strings(b"".join([b'["', text_of(joined(strings, '","')), b'"]'])), pa.binary())
 
 
-def _compacted(texts: Texts) -> tuple[pa.Array, bool]:
-    """Return the values without spaces between tokens, and whether all are strict JSON, which NaN is not."""
-    is_nested = texts.where(b"[{")
-    _check_depth(texts, is_nested)
-    nested = texts.values.filter(is_nested) if is_nested.false_count else texts.values
-    compact, sound = _compact_all(nested)
-    return pc.replace_with_mask(texts.values, is_nested, compact) if is_nested.false_count else compact, sound
-
-
-def _compact_all(values: pa.Array) -> tuple[pa.Array, bool]:
-    with suppress(msgspec.DecodeError):
-        if len(values) > 1:
-            text = _compact(b"".join([b"[", text_of(joined(values, _BORDER)), b"]"]))
-            return pc.split_pattern(as_array(text, 1, len(text) - 1), _BORDER).values, True
-    texts, sound = values.to_pylist(), True
-    for row, text in enumerate(texts):
-        try:
-            texts[row] = _compact(text)
-        except msgspec.DecodeError:
-            sound = False
-    return pa.array(texts, pa.binary()), sound
-
-
-def _compact(text: bytes) -> bytes:
-    return msgspec.json.format(text, indent=-1)
-
-
-def _check_depth(texts: Texts, is_nested: pa.Array) -> None:
+def _check_depth(texts: Texts) -> None:
     is_long = pc.greater_equal(pc.binary_length(texts.values), 2 * MAX_DEPTH)
-    for at in pc.indices_nonzero(pc.and_(is_nested, is_long)).to_pylist():
+    for at in pc.indices_nonzero(pc.and_(texts.where(b"[{"), is_long)).to_pylist():
         text = texts.values[at].as_py()
         try:
             if text.count(b"[") + text.count(b"{") >= MAX_DEPTH:
                 value_end(text, depth=1)
         except TooDeep:
-            raise TooDeep(at if texts.places is None else first_true(pc.equal(texts.places, at))) from None
+            raise TooDeep(at if texts.rows is None else texts.rows[at].as_py()) from None

@@ -1,70 +1,83 @@
-"""Decodes runs of records that have only known keys, with no Python for each value."""
+"""Decodes a run of records in a few calls to msgspec, with no Python for each value."""
 
 import re
 from array import array
-from collections.abc import Sequence
-from contextlib import suppress
-from functools import cached_property
-from itertools import chain, takewhile
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from itertools import chain
+from secrets import randbelow
+from typing import Any
 
 import msgspec
 
 from ladle.formats.json.batch import ABSENT, END_OF_VALUE, Rows
+from ladle.formats.json.flatten import Flattener
+from ladle.formats.json.syntax import PastLimit, compact
 
+_BORDER = 10**8 + randbelow(9 * 10**8)
+"""Stands between the records of a run. Being random, it is in none of them, and so shows that each is one value."""
+_DICTS = msgspec.json.Decoder(list[dict[str, msgspec.Raw] | int])
 _decode_dict = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f]')
 _MAX_KEYS_PER_MEMBER = 3
 """A key that a record lacks costs a struct about a third of what one that it has costs a dict."""
-
-
-class Run(NamedTuple):
-    rows: Rows
-    members: int
-    has_empty: bool
-
-    def is_regular(self, records: Sequence[Any]) -> bool:
-        """Return whether each of the records that were decoded is a row as it stands."""
-        # msgspec keeps only the last value of a repeated key. The quotes of the other one are then unaccounted for.
-        return not self.has_empty and b"".join(records).count(b'"') == self.rows.values.count(b'"') + 2 * self.members
+_MIN_STRUCTS = 64
+"""Runs are short while new keys still turn up, each of which would need a new type."""
 
 
 class RunDecoder:
-    def __init__(self, keys: Sequence[str]) -> None:
-        """`keys` has one key for each column, in their order."""
-        self.columns = {key: number for number, key in enumerate(keys)}
-        self._known = frozenset(keys)
+    def __init__(self, columns: Mapping[str, int], flattener: Flattener | None) -> None:
+        """`columns` has one key for each column, in their order, and grows as the file is read."""
+        self._columns, self._flattener = columns, flattener
         self._is_dense = False
+        self._struct: Any = None
+        self._struct_keys = 0
 
-    def decode(self, records: Sequence[Any]) -> Run:
-        """Decode the records up to the first that is broken or has another key, in the way that suited the last run."""
-        run = self._as_structs(records) if self._is_dense and self._struct else self._as_dicts(records)
-        if rows := len(run.rows.sizes):
-            self._is_dense = rows * len(self.columns) < _MAX_KEYS_PER_MEMBER * run.members
-        return run
-
-    def _as_dicts(self, records: Sequence[Any]) -> Run:
-        rows: list[dict[str, Any]] = []
-        with suppress(ValueError, RecursionError):
-            rows.extend(takewhile(self._known.issuperset, map(_decode_dict, records)))
-        columns = array("I", list(map(self.columns.__getitem__, chain.from_iterable(rows))))
-        values = END_OF_VALUE.join(chain.from_iterable(map(dict.values, rows)))
-        return Run(Rows(array("I", map(len, rows)), columns, values), len(columns), not all(rows))
-
-    def _as_structs(self, records: Sequence[Any]) -> Run:
-        rows: list[Any] = []
-        with suppress(ValueError, RecursionError):
-            rows.extend(map(msgspec.json.Decoder(self._struct).decode, records))
-        values = END_OF_VALUE.join(chain.from_iterable(map(msgspec.structs.astuple, rows)))
-        sizes, columns = array("I", [len(self.columns)]) * len(rows), array("I", self.columns.values()) * len(rows)
-        absent = values.count(ABSENT) if ABSENT in values else 0
-        return Run(Rows(sizes, columns, values), len(columns) - absent, absent > 0 and self._struct() in rows)
-
-    @cached_property
-    def _struct(self) -> Any:
-        """A type with a field for each key, or None if a key needs escaping, which msgspec does not support there."""
-        if any(map(_NEEDS_ESCAPE.search, self.columns)):
+    def decode(self, records: Sequence[Any]) -> Rows | None:
+        """Return the records' rows, or None unless each is valid and has some known keys, none of them twice."""
+        as_structs = self._is_dense and len(records) >= _MIN_STRUCTS and self._make_struct()
+        try:
+            text = compact((b",%d," % _BORDER).join([b"[0", *records, b"0]"]))
+            items = (self._decoder if as_structs else _DICTS).decode(text)
+            if len(items) != 2 * len(records) + 3 or items[1::2].count(_BORDER) != len(records) + 1:
+                return None
+            rows, keys = (self._of_structs if as_structs else self._of_dicts)(items[2:-1:2])
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError, PastLimit):
             return None
-        fields = {f"column_{number}": key for key, number in self.columns.items()}
-        specs = [(field, msgspec.Raw, msgspec.Raw(ABSENT)) for field in fields]
-        return msgspec.defstruct("Row", specs, rename=fields, forbid_unknown_fields=True, gc=False)
+        self._is_dense = len(records) * len(self._columns) < _MAX_KEYS_PER_MEMBER * keys
+        # msgspec keeps only the last value of a repeated key. The quotes of the other one are then unaccounted for.
+        return rows if text.count(b'"') == rows.values.count(b'"') + 2 * keys else None
+
+    def _of_dicts(self, records: list[Any]) -> tuple[Rows, int]:
+        """Return the rows, and the number of keys that were read for them."""
+        objects = records.copy()
+
+        def split(text: bytes) -> dict[str, Any]:
+            objects.append(members := _decode_dict(text))
+            return members
+
+        if not all(records):
+            raise ValueError("an empty record")
+        if self._flattener:
+            records = [self._flattener.leaves(record, split) for record in records]
+        columns = array("I", list(map(self._columns.__getitem__, chain.from_iterable(records))))
+        values = END_OF_VALUE.join(chain.from_iterable(map(dict.values, records)))
+        return Rows(array("I", map(len, records)), columns, values), sum(map(len, objects))
+
+    def _of_structs(self, records: list[Any]) -> tuple[Rows, int]:
+        values = END_OF_VALUE.join(chain.from_iterable(map(msgspec.structs.astuple, records)))
+        absent = values.count(ABSENT) if ABSENT in values else 0
+        if absent and self._struct() in records:
+            raise ValueError("an empty record")
+        columns = array("I", self._columns.values()) * len(records)
+        return Rows(array("I", [len(self._columns)]) * len(records), columns, values), len(columns) - absent
+
+    def _make_struct(self) -> bool:
+        """Make a type with a field for each key, and return whether that could be done."""
+        if self._struct_keys != len(self._columns):
+            self._struct, self._struct_keys = None, len(self._columns)
+            if not self._flattener and not any(map(_NEEDS_ESCAPE.search, self._columns)):  # msgspec refuses those
+                fields = {f"column_{number}": key for key, number in self._columns.items()}
+                specs = [(field, msgspec.Raw, msgspec.Raw(ABSENT)) for field in fields]
+                self._struct = msgspec.defstruct("Row", specs, rename=fields, forbid_unknown_fields=True, gc=False)
+                self._decoder = msgspec.json.Decoder(list[self._struct | int])  # type: ignore[name-defined]
+        return self._struct is not None

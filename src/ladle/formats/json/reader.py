@@ -14,6 +14,7 @@ from ladle.formats.base import Chunk, Cursor, Reader, Records, check_utf8
 from ladle.formats.json.batch import Batch, TextLocations
 from ladle.formats.json.builder import BatchBuilder
 from ladle.formats.json.columns import to_rows
+from ladle.formats.json.flatten import Flattener
 from ladle.formats.json.keys import Keys
 from ladle.formats.json.syntax import PastLimit, TooDeep
 from ladle.formats.json.window import Window
@@ -60,13 +61,12 @@ class JsonReader(Reader):
     def chunks(self, stream: BinaryIO, start: Cursor, batch_bytes: int) -> Iterator[Chunk]:
         known_keys, state = json.loads(start.state) if start.state else ((), None)
         window, keys = Window(stream, self.options.max_record), Keys(known_keys)
-        batch_bytes = max(1, batch_bytes // Batch.copies)
-        builder = BatchBuilder(keys, batch_bytes)
+        builder = BatchBuilder(keys, batch_bytes, Flattener(self.options) if self.options.flatten else None)
         splitter = self.splitter(window, builder, state)
         cursor, more = start, bool(window.ahead(1))
         while more:
             try:
-                while more and window.passed < batch_bytes and builder.room():
+                while more and Batch.copies * window.passed < batch_bytes and builder.room():
                     splitter.step()
                     more = bool(window.ahead(1))
                 if not more:
@@ -86,7 +86,7 @@ class JsonReader(Reader):
     def _parse(self, locations: TextLocations, names: Sequence[str]) -> Records:
         check_utf8(locations.text, locations.first_line, self.content.name)
         try:
-            rows = to_rows(locations.batch.columns(), names)
+            rows = to_rows(locations.batch.columns(), names, locations.batch.rows)
         except TooDeep as fault:
             raise refusal(self.content.name, fault, locations.line(fault.row)) from None
         locations.rows, left_out = rows.num_rows, locations.batch.left_out

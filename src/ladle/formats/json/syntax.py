@@ -61,6 +61,11 @@ def members(record: bytes) -> Iterator[tuple[str, bytes]]:
         yield unquote(key[1]), record[key.end() : at]
 
 
+def compact(text: bytes) -> bytes:
+    """Return valid JSON without the spaces between its tokens, or raise ValueError."""
+    return msgspec.json.format(text, indent=-1)
+
+
 def unquote(string: bytes) -> str:
     try:
         return msgspec.json.decode(string, type=str)
