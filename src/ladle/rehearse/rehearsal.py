@@ -17,13 +17,16 @@ import psutil
 from ladle.destinations.address import Address
 from ladle.errors import LadleError, UsageError
 from ladle.flows.flow import Flow
+from ladle.flows.variables import escape
 from ladle.home import home
+from ladle.load.per_table import split
 from ladle.load.run import table_name
 from ladle.messages import Option
 from ladle.rehearse.growth import Sample
 from ladle.rehearse.report import Report
 from ladle.rehearse.subjects import Command, Load, Subject
 from ladle.rehearse.verdict import Curve, Trial
+from ladle.report import is_template
 from ladle.sources import Source
 from ladle.sources.content import Content
 from ladle.sources.finding import find_sources
@@ -50,18 +53,41 @@ def rehearse(plan: Plan, notify: Callable[[str], None]) -> Report:
     if options.from_table:
         raise _not_a_file(options.from_table)
     with workspace(plan.scratch) as folder, find_sources(plan.flow.sources(), options) as sources:
-        source = max(sources, key=lambda source: source.size or 0)
+        notes = [f"This is the largest of {len(sources):,} files."] if len(sources) > 1 else []
+        if is_template(options.table):
+            plan, sources = _of_one_table(plan, sources)
+            options = plan.flow.load_options()
+            notes.append(f"Of this load's tables, only {options.table} was rehearsed.")
+        source = max(sources, key=_size)
         with closing(Content(source, replace(options, max_file=None))) as content:
-            check_room(folder, (plan.times + 2) * (source.size or 0), plan.times)
+            check_room(folder, (plan.times + 2) * min(_size(source), source.size or 0), plan.times)
             if plan.command is None:
                 subject: Subject = Load(plan.flow, _table(plan.flow, sources), plan.times, folder, source.partition)
             else:
                 subject = Command(plan.command, options.memory)
-            if len(sources) > 1:
-                subject.notes.append(f"This is the largest of {len(sources):,} files.")
+            subject.notes += notes
             notify(f"Reading {source.name}")
             sample = Sample(content, options, folder, subject.keys, plan.unique, subject.columns)
             return _Trials(sample, subject, folder, notify).report(plan.times)
+
+
+def _of_one_table(plan: Plan, sources: list[Source]) -> tuple[Plan, list[Source]]:
+    """Return the plan and the file for one table of a load with `{name}`: that of the largest file or member."""
+    address = Address.parse(plan.flow.dest()) if plan.command is None else None
+    targets, unopened = split(sources, replace(plan.flow.load_options(), max_file=None), address)
+    if not targets:
+        raise unopened[0][1]
+    target = max(targets, key=lambda target: max(map(_size, target.sources)))
+    target.check()
+    chosen = {name: escape(value) for name in ("table", "sheet") if (value := getattr(target.options, name))}
+    options = {**plan.flow.options, **chosen}
+    if members := (source := max(target.sources, key=_size)).members:
+        options["member"] = escape(members[-1].path)
+    return replace(plan, flow=replace(plan.flow, options=options)), [source]
+
+
+def _size(source: Source) -> int:
+    return source.members[-1].size if source.members else source.size or 0
 
 
 def _table(flow: Flow, sources: list[Source]) -> str | None:

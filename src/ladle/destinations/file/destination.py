@@ -16,6 +16,7 @@ from ladle.destinations.scratch import EmptyScratch, Scratch
 from ladle.errors import DestinationError, UsageError
 from ladle.messages import Option, Way
 from ladle.options import Options
+from ladle.report import is_template
 from ladle.schema.columns import Column
 
 _NOT_FOR_A_FILE = ("within", "since", "new_columns", "widen", "drained", "ladle_schema")
@@ -92,4 +93,5 @@ def options_for_file(address: Address, options: Options) -> Options:
         raise UsageError(f"{address.shown} is a folder or a device. Name a file.")
     if options.mode != "replace" and os.path.exists(address.output) and not os.path.exists(address.path):  # noqa: PTH110
         raise file_exists(address)
-    return replace(options, table=Path(address.shown).name, atomic=True)
+    table = options.table if is_template(options.table) else Path(address.shown).name  # the load refuses a template
+    return replace(options, table=table, atomic=True)

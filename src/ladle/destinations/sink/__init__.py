@@ -1,10 +1,9 @@
 """The interface for a destination that is no database, such as an API. Importing it costs no heavy library."""
 
-import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable
-from decimal import Decimal
 from functools import cached_property
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -27,12 +26,12 @@ class SinkBatch:
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
-        rows: list[dict[str, Any]] = self.arrow.to_pylist()
-        for field in self.arrow.schema:
-            if read := _READERS.get((field.metadata or {}).get(b"kind", b"")):
-                for row in rows:
-                    row[field.name] = row[field.name] and read(row[field.name])
-        return rows
+        from ladle.formats.python_values import python_values
+        from ladle.schema.columns import Kind
+
+        kinds = (Kind(field.metadata[b"kind"].decode()) if field.metadata else Kind.TEXT for field in self.arrow.schema)
+        names, columns = self.arrow.schema.names, map(python_values, self.arrow.columns, kinds)
+        return list(map(dict, map(zip, repeat(names), zip(*columns, strict=True))))
 
     def reject(self, index: int, reason: str) -> None:
         """Keep `rows[index]` as a reject. The other rows count as written once `write` returns."""
@@ -57,6 +56,3 @@ class Sink(ABC):
 
         Raise `ladle.ConnectionLost` to get the batch again shortly.
         """
-
-
-_READERS: dict[bytes, Any] = {b"decimal": Decimal, b"json": lambda text: json.loads(text, parse_float=Decimal)}
