@@ -56,7 +56,7 @@ class BatchReader:
         """A digest of all that decides what becomes of a record."""
         given = {name: value for name, value in self.options.given().items() if not name.endswith("transform")}
         bearing = [
-            (name, sorted(value.items()) if isinstance(value, dict) else value)
+            (name, sorted(value.items()) if isinstance(value, dict) and name != "widths" else value)
             for name, value in sorted(given.items())
             if USAGES[name].group in (COLUMNS, READING, VALUES) or name in _BEARING_TABLE_OPTIONS
         ]

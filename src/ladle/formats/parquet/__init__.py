@@ -13,11 +13,14 @@ import pyarrow.parquet as pq
 
 from ladle.errors import BadFile
 from ladle.formats.base import RAISE_MAX_RECORD, Chunk, Content, Cursor, Reader, Records
+from ladle.formats.flattening import Flattening
 from ladle.formats.parquet.column_groups import needs_nanoseconds, read_row_group
+from ladle.formats.parquet.flatten import flat_names, leaves
+from ladle.formats.parquet.locations import BatchLocations
 from ladle.formats.parquet.pages import ColumnChunk
 from ladle.formats.parquet.plan import Plan, Planner
 from ladle.formats.parquet.read_ahead import BUFFER_BYTES, LimitedReadAhead
-from ladle.formats.parquet.values import BatchLocations, is_variant, spell_intervals, to_column
+from ladle.formats.parquet.values import is_variant, spell_intervals, to_column
 from ladle.formats.spool import spooling
 from ladle.messages import Value, Way
 from ladle.options import Options
@@ -50,9 +53,14 @@ class ParquetReader(Reader):
                     f"{content.name} has {len(self.schema):,} columns, and ladle reads from 1 to {MAX_COLUMNS:,}. "
                     "Export the columns that you need."
                 )
-            self.names = header_names(self.schema.names)
             self.intervals = {leaf.path for leaf in parquet.schema if leaf.converted_type == "INTERVAL"}
-            self._refuse_variants()
+            self._flattening, empty = Flattening(options) if options.flatten else None, self._no_rows()
+            self.names = (
+                flat_names(self._flattening, empty, content.name)
+                if self._flattening
+                else header_names(self.schema.names)
+            )
+            self._refuse_variants(self._flat(empty).schema)
             groups = [self.metadata.row_group(number) for number in range(self.metadata.num_row_groups)]
             self.group_rows = [group.num_rows for group in groups]
             self.length = sum(self.group_rows)
@@ -66,7 +74,7 @@ class ParquetReader(Reader):
         done, size = start.offset, 0.0
         batches: list[pa.RecordBatch] = []
         if not self.length and not start.offset:
-            yield self._chunk([pa.RecordBatch.from_pylist([], self.schema)], 0)
+            yield self._chunk([self._no_rows()], 0)
         with self._reading():
             for batch, weight in self._batches(stream, start.offset, batch_bytes):
                 if batches and batch.schema != batches[0].schema:  # a row group's timestamps need another unit
@@ -115,10 +123,10 @@ class ParquetReader(Reader):
             if _BORDER_OF_FILES in file.read(MB + len(_BORDER_OF_FILES)):
                 raise BadFile(f"{self.content.name} is several Parquet files joined into one. Load each by itself.")
 
-    def _refuse_variants(self) -> None:
+    def _refuse_variants(self, schema: pa.Schema) -> None:
         excluded = set(map(fold, self.options.exclude))
-        for name, field in zip(self.names, self.schema, strict=True):
-            if is_variant(field.type) and fold(name) not in excluded:
+        for name, kind in zip(schema.names, schema.types, strict=True):
+            if is_variant(kind) and fold(name) not in excluded:
                 raise BadFile(
                     "Column ",
                     Value(f"“{name}”"),
@@ -166,17 +174,23 @@ class ParquetReader(Reader):
         return Chunk(Cursor(end, end + 1), partial(self._parse, batches, end), size=size)
 
     def _parse(self, batches: list[pa.RecordBatch], end: int) -> Records:
-        batch = pa.concat_batches(batches) if len(batches) > 1 else batches[0]
-        for number, name in enumerate(batch.schema.names):
-            if name in self.intervals:
-                batch = batch.set_column(number, name, spell_intervals(batch.column(number)))
+        batch = self._flat(pa.concat_batches(batches) if len(batches) > 1 else batches[0])
         with self._reading():
             fields, columns = zip(*map(to_column, self.names, batch.columns), strict=True)
         rows = pa.record_batch(list(columns), schema=pa.schema(fields))
-        locations = BatchLocations(batch.rename_columns(self.names), end - batch.num_rows + 1)
+        locations = BatchLocations(batch, end - batch.num_rows + 1, is_flattened=bool(self._flattening))
         if rows.nbytes > self.options.max_record:
             self._check_sizes(rows, locations.first_row)
         return Records(rows, locations)
+
+    def _no_rows(self) -> pa.RecordBatch:
+        return pa.record_batch([pa.nulls(0, kind) for kind in self.schema.types], schema=self.schema)
+
+    def _flat(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """Return the batch with the columns that it gives, under their names."""
+        found = leaves(self._flattening, batch.schema.names, batch.columns)
+        columns = [spell_intervals(values) if ".".join(path) in self.intervals else values for path, values in found]
+        return pa.record_batch(columns, names=self.names)
 
     def _check_sizes(self, rows: pa.RecordBatch, first_row: int) -> None:
         long = [column for column in rows.columns if column.type in (pa.string(), pa.binary())]

@@ -14,8 +14,6 @@ from ladle.schema.cells import as_array, bounds, matches, per_distinct, text_of
 from ladle.schema.convert import as_strings
 from ladle.schema.origin import Origin
 
-_JSON_ROWS = 128
-"""Rows that are converted to JSON at once, which costs little more than one row."""
 _DIGITS_OF_A_SECOND = {"s": 0, "ms": 3, "us": 6, "ns": 9}
 _MAX_DAYS = 11_000_000
 """Days from 1970. Arrow cannot format dates much further away."""
@@ -177,22 +175,3 @@ def _iso_text(values: pa.Array) -> pa.Array:
 def _iso_duration(ticks: int, digits: int) -> str:
     seconds, fraction = divmod(abs(ticks), 10**digits)
     return f"PT{'-' if ticks < 0 else ''}{seconds}{f'.{fraction:0{digits}}'.rstrip('0').rstrip('.')}S"
-
-
-class BatchLocations:
-    def __init__(self, rows: pa.RecordBatch, first_row: int) -> None:
-        self.rows, self.first_row = rows, first_row
-        self._spelled: tuple[int, pa.Array] = (-1, None)
-
-    def lines(self) -> pa.Array:
-        return pa.arange(self.first_row, self.first_row + self.rows.num_rows)
-
-    def line(self, row: int) -> int:
-        return self.first_row + row
-
-    def raw(self, row: int) -> str:
-        wanted, (start, texts) = row - row % _JSON_ROWS, self._spelled
-        if start != wanted:
-            texts = to_json(self.rows.slice(wanted, _JSON_ROWS).to_struct_array())
-            self._spelled = (wanted, texts)
-        return str(texts[row - wanted].as_py())
