@@ -9,8 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import psutil
-
 from ladle.sources.base import Incomplete, Source, Unreadable
 from ladle.sources.local import LocalFile
 
@@ -70,6 +68,8 @@ def open_for_writing(paths: Collection[Path]) -> set[Path]:
     doubtful = {os.path.realpath(path): path for path, taken in leases.items() if not taken}
     if not doubtful:
         return set()
+    import psutil
+
     refused = {path for path in doubtful.values() if leases[path] is False and _has_leases(path)}
     seen: set[Path] = set()
     for process in psutil.process_iter():
@@ -102,6 +102,8 @@ def _takes_lease(path: Path) -> bool | None:
 
 
 def _has_leases(path: Path) -> bool:
+    import psutil
+
     real = path.resolve()
     mounts = [mount for mount in psutil.disk_partitions(all=True) if real.is_relative_to(mount.mountpoint)]
     innermost = max(reversed(mounts), key=lambda mount: len(mount.mountpoint), default=None)

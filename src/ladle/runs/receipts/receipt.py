@@ -20,7 +20,8 @@ from ladle.units import MB, format_size
 VERSION = 1
 PAYLOAD_TYPE = "application/vnd.ladle.receipt+json"
 MAX_BYTES = 32 * MB
-_OF_THE_RUN = ("run", "state", "reason", "origin", "created", "ended", "read", "written", "rejected", "skipped")
+_COUNTS = ("read", "extra_rows", "written", "rejected", "skipped")
+_OF_THE_RUN = ("run", "state", "reason", "origin", "created", "ended", *_COUNTS)
 
 
 def make_receipt(history: History, run_id: str) -> dict[str, Any]:
