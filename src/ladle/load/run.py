@@ -3,7 +3,7 @@
 import re
 import secrets
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,6 +73,8 @@ def load(
     address, options = locate(dest, options)
     reader = BatchReader(options, destination_class(address.kind).traits, tracker.check_stop)
     address.check_table(options.table)
+    if not (options.table or isinstance(given, Sequence)):  # before it is used up
+        raise _no_table_name()
     with finding(given, options, tracker.spooling, flow.hide) as list_sources:
         sources = _complete_sources(list_sources, options, flow, tracker)
         table = table_name(given, sources, options)
@@ -133,19 +135,23 @@ def _complete_sources(
 
 
 def table_name(given: Given, sources: list[Source], options: Options) -> str:
-    names = [STDIN] if isinstance(given, Source) else given
+    names = given if isinstance(given, Sequence) else [STDIN]
     if options.table:
         name = options.table
     elif len(names) == 1 and Path(names[0]).is_dir():
         name = Path(names[0]).resolve().name
     elif len(sources) > 1 or sources[0].listed or re.match(r"-$|/dev/|/proc/", names[0]):
-        raise UsageError("The source does not say what the table is called. Name it with ", Way("table"), ".")
+        raise _no_table_name()
     else:
         with closing(Content(sources[0], options)) as content:
             name = content.stem
     if "\0" in name or name.lower().rpartition(".")[2].startswith("_ladle_"):
         raise UsageError(f"{name!r} cannot be a table's name: those that start with _ladle_ are ladle's own.")
     return name
+
+
+def _no_table_name() -> UsageError:
+    return UsageError("The source does not say what the table is called. Name it with ", Way("table"), ".")
 
 
 def route_for(table: Table | None, options: Options) -> Route:

@@ -5,13 +5,15 @@ from contextlib import closing, contextmanager
 
 from ladle.options import Options
 from ladle.read.file import FileInput
+from ladle.read.given import OpenFile, Rows
 from ladle.read.input import Input, LiveSource
+from ladle.read.spooled import RowsInput, SpooledRows, spool
 from ladle.sources import Source
 from ladle.sources.base import OnSpool
 from ladle.sources.finding import Finder
 
-Given = Sequence[str] | Source
-"""Paths and URLs, or a source that a program's object was made into. Its maker closes that."""
+Given = Sequence[str] | Source | Rows | OpenFile
+"""Paths and URLs, or a program's object."""
 
 
 @contextmanager
@@ -21,6 +23,9 @@ def finding(
     """Yield a function that lists the sources. `hide` takes the secrets out of a name."""
     if isinstance(given, Source):
         yield lambda: [given]
+    elif isinstance(given, Rows | OpenFile):
+        with closing(spool(given, options, on_spool)) as copy:
+            yield lambda: [copy]
     else:
         with closing(Finder(given, options, on_spool, hide)) as finder:
             yield finder.sources
@@ -36,4 +41,6 @@ def open_input(
     """`reading` is called again and again while the input is read without giving chunks. It may raise to stop that."""
     if isinstance(source, LiveSource):
         return source.input(options, resident_bytes, reading)
+    if isinstance(source, SpooledRows):
+        return RowsInput(source, options, resident_bytes, reading)
     return FileInput(source, options, resident_bytes, reading, table_columns)
