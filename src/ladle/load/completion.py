@@ -6,7 +6,7 @@ and a rerun with `again` can tell that it is one.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from ladle.checkpoints import Due
@@ -15,7 +15,7 @@ from ladle.destinations.address import Address
 from ladle.destinations.ledger.steps import Steps
 from ladle.load.tracker import Tracker
 from ladle.options import Options
-from ladle.report import FileSummary, Outcome, Watcher
+from ladle.report import FileSummary, Outcome, Watcher, is_template
 from ladle.sources.finding import MAX_FILES
 
 
@@ -39,7 +39,8 @@ class Completion:
                 for load in islice(steps.pending(), MAX_FILES):
                     owes_sql = owes_sql or load.due == Due.SQL
                     file = FileSummary(load.source, Outcome.LOADED, load.counts, size=load.size, stamp=load.version)
-                    files.append(file)
+                    is_per_table = is_template(self.options.table)
+                    files.append(replace(file, table=load.target, part=load.part or None) if is_per_table else file)
         return files, owes_sql
 
     def files_are_in(self, table: str | None) -> bool:

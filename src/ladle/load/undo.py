@@ -6,6 +6,7 @@ and rejects left. So after a kill at any line the ledger is true, and the same c
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from ladle.bounded import chunks
@@ -21,7 +22,7 @@ from ladle.load.checkpointing import give_up
 from ladle.load.tracker import Tracker
 from ladle.messages import Option
 from ladle.options import Options
-from ladle.report import Watcher
+from ladle.report import Watcher, is_template
 from ladle.schema.names import fold
 
 _LOADS_AT_ONCE = 200
@@ -56,6 +57,14 @@ def undo(
     address, waiting = Address.parse(dest), Tracker(watcher).waiting
     if address.path and not address.path.exists():
         raise DestinationError(f"There is no database {address.path}. Check the path.")
+    if is_template(options.table):
+        total = Undone("", 0, 0, 0, made_table=False, was_undone=True)
+        for table in _tables_of(address, options, run, reported, waiting):
+            one = undo(dest, replace(options, table=table), run, reported, watcher, partial(_after, total, on_progress))
+            counts = total.files + one.files, total.rows + one.rows, total.missing + one.missing
+            names = ", ".join(filter(None, (total.table, one.table)))
+            total = Undone(names, *counts, made_table=False, was_undone=total.was_undone and one.was_undone)
+        return total
     with connect(address, options.table or _table_of(address, run, waiting), options, waiting, run) as destination:
         if not isinstance(destination, SqlDestination):
             raise Refused(f"Rows cannot be taken back from {address.shown}. Remove them there.")
@@ -95,8 +104,7 @@ class _Undo:
 
     def _loads(self) -> Iterator[Checkpoint]:
         for load in self._ledger.of_run(self._run):
-            is_own = self._run == (load.writer or load.run) or load.source in self._reported
-            if is_own and (load.status is not Status.ABANDONED or load.visible_rows):
+            if _is_to_undo(load, self._run, self._reported):
                 yield load
 
     def _check(self, ids: Collection[str]) -> str | None:
@@ -163,6 +171,25 @@ class _Undo:
     def _deleter(self, table: TableName, column: str, ids: Sequence[str]) -> SqlUndo:
         deleter: SqlUndo = part(type(self._destination), "undo")(self._destination.db.catalog, table, column, ids)
         return deleter
+
+
+def _is_to_undo(load: Checkpoint, run: str, reported: Collection[str]) -> bool:
+    is_own = run == (load.writer or load.run) or load.source in reported
+    return is_own and (load.status is not Status.ABANDONED or load.visible_rows > 0)
+
+
+def _after(earlier: Undone, on_progress: Callable[[int], object], rows: int) -> None:
+    on_progress(earlier.rows + rows)
+
+
+def _tables_of(address: Address, options: Options, run: str, reported: Collection[str], waiting: Waiting) -> list[str]:
+    """Find the tables of a run with `{name}`."""
+    with connect(address, options.table, options, waiting, run) as destination:
+        loads = destination.ledger.each("run = ?", [run]) if destination.ledger.tables.exist() else ()
+        tables = sorted({load.target for load in loads if _is_to_undo(load, run, reported)})
+    if not tables:
+        raise _nothing(run, address)
+    return tables
 
 
 def _table_of(address: Address, run: str, waiting: Waiting) -> str:
