@@ -5,10 +5,12 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-
-import psutil
+from typing import TYPE_CHECKING
 
 from ladle.bounded import read_file
+
+if TYPE_CHECKING:  # a load's own process only counts cores, and starts sooner without it
+    import psutil
 
 _OWN_CGROUPS = Path("/proc/self/cgroup")
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
@@ -52,6 +54,8 @@ def tree_memory(pid: int) -> int:
 
 def own_memory(pid: int) -> int:
     """Return the resident bytes of the process alone. Finding its descendants takes much longer."""
+    import psutil
+
     try:
         return int(psutil.Process(pid).memory_info().rss)
     except psutil.Error:
@@ -60,12 +64,16 @@ def own_memory(pid: int) -> int:
 
 def kill_tree(pid: int) -> None:
     """Kill the process and its descendants, with no chance to clean up. Reaping a child is left to the caller."""
+    import psutil
+
     for process in _tree(pid):  # the parent goes first, so that it cannot replace a child
         with suppress(psutil.Error):
             process.kill()
 
 
-def _tree(pid: int) -> list[psutil.Process]:
+def _tree(pid: int) -> list["psutil.Process"]:
+    import psutil
+
     try:
         root = psutil.Process(pid)
         return [root, *root.children(recursive=True)]
