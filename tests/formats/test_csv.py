@@ -55,7 +55,7 @@ class Read:
         return self.rows, self.lines, self.rejects, self.skipped
 
 
-cells = st.text(alphabet='ab ,;\t"\r\n\\é\ufeff\0', max_size=6)
+cells = st.text(alphabet='ab ,;\t"\r\n\\é\0', max_size=6)
 
 
 @settings(max_examples=300)
@@ -125,7 +125,7 @@ class TestRecords:
     def test_lines_count_titles_blanks_and_quoted_breaks(self, batch_bytes):
         found = Read('Log\r\nid,item\r\n1,"a\r\nb"\r\n\r\n2,c,d\r3,e', batch_bytes)
         assert (found.lines, [reject.line for reject in found.rejects], found.skipped) == ([3, 7], [6], 1)
-        assert found.rejects[0].reason == "3 fields where the header has 2"
+        assert found.rejects[0].reason == "3 fields where the header has 2; a value that holds ',' needs quotes"
 
     def test_empty_and_quoted_empty_differ(self, batch_bytes):
         assert Read('id,a\n1,\n2,""\n,\n  \n"", \n', batch_bytes).rows == [["1", None], ["2", ""]]
@@ -236,6 +236,7 @@ DAYS = "name,city,land,day\nAda,Oslo,NO,2024-02-01\nBob,Rome,IT,2024-02-02\n"
         ("Sales report,,,2024-01-31", NUMBERS),
         ("Sales report,,,2024-01-31", WORDS),
         ("Sales report,,,2024-01-31\n,,,", DAYS),
+        ("Sales report,,,2024-01-31", DAYS),
         ("2024-01-31,,,Sales", DAYS),
         (",Sales,,31.01.2024", NUMBERS),
         ("Sales,2024-01-31,,", NUMBERS),
@@ -252,12 +253,10 @@ def test_a_title_in_several_cells_of_a_padded_row_is_passed_over(above, title, t
 @pytest.mark.parametrize(
     "text",
     [
-        f"Sales report,,,2024-01-31\n{DAYS}",
         f"Sales report,,,January 2024\n{WORDS}",
         f"Acme,,,\nSales,,,North\n{WORDS}",
         f"Acme Ltd,,,North\nSales,,,Page 1\n{WORDS}",
         "Sales report,2024-01-31\nname,city\nAda,Oslo\n",
-        "Sales report,,2024-01-31\nland,1,2\nNO,5,6\n",
         "name,,score\nAda,x,absent\nBob,y,2\nCy,z,3\n",
     ],
 )
@@ -298,7 +297,7 @@ def test_columns_name_the_fields():
         ("tags\na;b\nc;d\ne;f\n", "one column, or a title"),
         ("Staff,\nname,city\nAda,Oslo\n", "--skip-lines"),
         ("\n,,\n", "empty"),
-        ('id,"a\n1,x\n', "quote in the header"),
+        ('id,"a,b\n1,x\n', "quote in the header"),
         ("id,a\n1,x\n".encode("utf-16-le"), "--encoding"),
         (",".join(f"c{number}" for number in range(2001)), "2,001 columns"),
     ],

@@ -1,7 +1,7 @@
 """From bytes to Arrow batches: the table of formats. A format's package is imported only when a file needs it."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Sequence
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -55,7 +55,7 @@ def resolve(name: str) -> Any:
     return resolve_name(f"{__name__}.{name}")
 
 
-def open_reader(content: "Content", options: "Options", expected: Collection[str] = ()) -> "Reader":
+def open_reader(content: "Content", options: "Options", expected: Sequence[str] = ()) -> "Reader":
     """`expected` has the names of the columns that the file is likely to have."""
     found = FORMATS[options.format or _recognise(content, options)]
     make = resolve(found.reader)

@@ -206,4 +206,4 @@ def _expected_names(table_columns: Sequence[str], options: Options) -> list[str]
     """Return what a file for this table may call its columns. A transform can make any names of any others."""
     if not table_columns or options.transform or options.batch_transform:
         return []
-    return [*table_columns, *options.rename, *options.exclude]
+    return [name for name in (*table_columns, *options.rename, *options.exclude) if name not in options.origin_columns]

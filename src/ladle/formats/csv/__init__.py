@@ -3,14 +3,14 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import takewhile
 from typing import BinaryIO
 
 from ladle.formats.base import CUT, UNENDED, Chunk, Content, Cursor, Reader
-from ladle.formats.csv.grammar import Grammar, count_lines
+from ladle.formats.csv.grammar import count_lines
 from ladle.formats.csv.layout import find_layout
 from ladle.formats.csv.parser import Parser
 from ladle.formats.csv.splitter import Run, Splitter, is_inside_a_record
-from ladle.formats.header import title_note
 from ladle.options import Options
 from ladle.units import KB, counted
 
@@ -23,19 +23,21 @@ class CsvReader(Reader):
     appendable = True
     fixed_columns = True
 
-    def __init__(self, content: Content, options: Options, expected: Collection[str] = ()) -> None:
+    def __init__(self, content: Content, options: Options, expected: Sequence[str] = ()) -> None:
         super().__init__(content, options)
         tabs = options.format == "tsv" and not options.separator
-        self.layout = layout = find_layout(content, replace(options, separator="\t") if tabs else options)
-        self.grammar = Grammar(layout.dialect, len(layout.header.names))
-        self.parser = Parser(layout, self.grammar, content.name)
-        named = self.grammar.spell([name.encode() for name in layout.header.names])
-        self.header = (named if options.no_header or options.columns else layout.header_record).decode().rstrip("\r\n")
-        self.dialect = asdict(layout.dialect)
-        self.unnamed = layout.header.unnamed
-        self.comma_separated = layout.dialect.separator == "," and len(layout.header.names) > 1
-        if titles := layout.header.titles:
-            self.notes = [title_note(titles, "line")]
+        self.layout = layout = find_layout(content, replace(options, separator="\t") if tabs else options, expected)
+        self.grammar, self.parser, header = layout.grammar, Parser(layout, content.name), layout.header
+        record = layout.header_record or self.grammar.spell([name.encode() for name in header.names])
+        self.header = record.decode().rstrip("\r\n")
+        self.dialect = asdict(self.grammar.dialect)
+        if header.rows and not options.columns:
+            unnamed = takewhile(
+                lambda pair: not pair[0].strip(), reversed(list(zip(header.cells, header.names, strict=False)))
+            )
+            self.unnamed = frozenset(name for _, name in unnamed)
+        self.comma_separated = self.grammar.dialect.separator == "," and len(header.names) > 1
+        self.notes = header.notes("line")
 
     def chunks(self, stream: BinaryIO, start: Cursor, batch_bytes: int) -> Iterator[Chunk]:
         top = stream.read(self.layout.top_bytes) if not start.offset else b""
@@ -72,11 +74,11 @@ class CsvReader(Reader):
                 return
 
     def describe(self) -> Mapping[str, str]:
-        dialect, header = self.layout.dialect, self.layout.header
+        dialect, header = self.grammar.dialect, self.layout.header
         below = f", below {counted(header.titles, 'title line')}" if header.titles else ""
         return {
             "separator": repr(dialect.separator) + (" and a space" if dialect.padded else ""),
             "quote": repr(dialect.quote) if dialect.quote else "none",
             "escape": repr(dialect.escape) if dialect.escape else "none",
-            "header": f"yes{below}" if header.first_data_row else "none",
+            "header": f"yes{below}" if header.rows else "none",
         }

@@ -3,6 +3,7 @@
 import codecs
 import re
 from bisect import bisect_left
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -12,19 +13,17 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
 from ladle.formats.base import Records, Reject, check_utf8
+from ladle.formats.csv.faults import FOLDED, MAYBE_CUT
 from ladle.formats.csv.grammar import Grammar
 from ladle.formats.csv.layout import Layout
 from ladle.formats.csv.splitter import Run
 from ladle.formats.tags import TAG_COLUMN
+from ladle.schema.cells import may_hold
 from ladle.schema.names import MAX_COLUMNS
-from ladle.units import KB, counted
+from ladle.units import KB
 
-BROKEN = "a quoted field does not close, or has text after its closing quote"
-MAYBE_CUT = (
-    "the file ends without a line break, unlike the table's earlier files, so this record may be cut; "
-    "load the whole file, or add --last-line whole"
-)
 _MAX_KEPT_BYTES = 64 * KB
+_MARKS = re.compile(b"(?:%s)*" % codecs.BOM_UTF8)
 
 
 class RunLocations:
@@ -83,15 +82,14 @@ class RunLocations:
         for number in marked:
             if number > inner[-1] and (record := self.grammar.record_at(text, offsets[number], len(text), final=True)):
                 inner += range(number + 1, bisect_left(offsets, record.end, number))
-        return every.filter(pc.invert(pc.is_in(every, pa.array(inner, pa.int64()))))
+        return _without(every, inner)
 
 
 class Parser:
-    def __init__(self, layout: Layout, grammar: Grammar, name: str) -> None:
-        self.grammar, self.name, self.names = grammar, name, layout.header.names
-        header = grammar.fields(layout.header_record, MAX_COLUMNS)
-        self._header_values = [(grammar.value(field) or b"").decode() for field in header[: len(self.names)]]
-        self._blank = re.compile(rb"[%s \t\r\n\x1a]*" % re.escape(layout.dialect.separator.encode()))
+    def __init__(self, layout: Layout, name: str) -> None:
+        self.grammar, self.name, self.names = layout.grammar, name, layout.header.names
+        self._faults, self._non_records = layout.faults, layout.non_records
+        self._blank = re.compile(rb"[%s \t\r\n\x1a]*" % re.escape(self.grammar.dialect.separator.encode()))
         self._as_strings = arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(self.names, pa.string()),
             null_values=[""],
@@ -121,51 +119,71 @@ class Parser:
         rows, ragged = self._read(text, quote)
         total = locations.count = len(rows) + len(ragged)
         for number, fields in ragged.items():
-            if not self._blank.fullmatch(locations.record(number)):
-                faults[number] = f"{counted(fields, 'field')} where the header has {len(self.names)}"
-        empty, repeats = self._empty(rows), self._repeated_headers(rows)
-        if ragged or empty is not None or repeats is not None:
-            numbers = pa.arange(0, total)
-            numbers = numbers.filter(pc.invert(pc.is_in(numbers, pa.array(list(ragged), pa.int64()))))
-            keep = pa.repeat(True, len(rows)) if empty is None else pc.invert(empty)
-            if repeats is not None:
-                faults |= dict.fromkeys(numbers.filter(repeats).to_pylist(), "the header is repeated")
-                keep = pc.and_not(keep, repeats)
-            rows, locations.numbers = rows.filter(keep), numbers.filter(keep)
+            if not self._blank.fullmatch(record := locations.record(number).removeprefix(codecs.BOM_UTF8)):
+                faults[number] = self._faults.of_ragged(record, fields)
+        empty, unfit = self._empty(rows), self._non_records.find(rows.columns)
+        suspects = (
+            self._maybe_folded(rows) if total < run.lines + (0 if run.text.endswith((b"\n", b"\r")) else 1) else []
+        )
+        if ragged or empty is not None or unfit or suspects:
+            numbers = _without(pa.arange(0, total), ragged)
+            unfit |= {
+                row: str(FOLDED) for row in suspects if self._faults.is_folded(locations.record(numbers[row].as_py()))
+            }
+            faults |= {numbers[row].as_py(): reason for row, reason in unfit.items()}
+            kept = pa.arange(0, len(rows)) if empty is None else pc.indices_nonzero(pc.invert(empty)).cast(pa.int64())
+            kept = _without(kept, unfit)
+            rows, locations.numbers = rows.take(kept), numbers.take(kept)
         rejects = [locations.reject(number, reason) for number, reason in sorted(faults.items())]
         return Records(rows, locations, rejects, skipped=total - len(rows) - len(rejects))
 
     def _normalized(self, run: Run, locations: RunLocations) -> tuple[bytes, dict[int, str], str]:
         """Return text that pyarrow splits as the grammar does, the faults by record, and the quote to read it with.
 
-        A broken record becomes an empty line.
+        A broken record becomes an empty line. The byte-order marks of joined files go.
         """
-        dialect = self.grammar.dialect
-        respell = dialect.padded or bool(self.grammar.escape and self.grammar.escape in run.text)
-        if not run.has_broken and not respell:
+        grammar, dialect = self.grammar, self.grammar.dialect
+        respell = dialect.padded or bool(grammar.escape and grammar.escape in run.text)
+        has_marks = codecs.BOM_UTF8[:1] in run.text and codecs.BOM_UTF8 in run.text
+        if not (run.has_irregular or respell or has_marks):
             return run.text, {}, dialect.quote
-        plain = Grammar(replace(dialect, quote=dialect.quote or '"')) if respell else self.grammar
+        plain = Grammar.of(replace(dialect, quote=dialect.quote or '"')) if respell else grammar
         records, faults = locations.records(), {}
         for number, record in enumerate(records):
-            if run.has_broken and self.grammar.quote in record and self.grammar.is_broken(record):
-                records[number], faults[number] = b"\r\n", BROKEN
-            elif respell:
-                records[number] = plain.spell(map(self.grammar.value, self.grammar.fields(record, 10 * MAX_COLUMNS)))
+            if record.startswith(codecs.BOM_UTF8):
+                record = _MARKS.sub(b"", record, count=1)
+                records[number] = record = record if record.strip(b"\r\n") else b"\r\n"
+            is_regular = (
+                not (run.has_irregular or has_marks) or grammar.quote not in record or grammar.is_regular(record)
+            )
+            if not is_regular and grammar.is_broken(record):
+                records[number], faults[number] = b"\r\n", self._faults.of_broken(record)
+            elif respell or not is_regular:
+                records[number] = plain.spell(map(grammar.value, grammar.fields(record, 10 * MAX_COLUMNS)))
         return b"".join(records), faults, plain.dialect.quote
+
+    def _maybe_folded(self, rows: pa.RecordBatch) -> list[int]:
+        """Return the rows with a field that may hold a line break and a whole record's separators."""
+        separator, least = self.grammar.dialect.separator, rows.num_columns - 1
+        suspects = set[int]()
+        for cells in rows.columns if least else ():
+            if may_hold(cells, b"\n") or may_hold(cells, b"\r"):
+                places = pc.indices_nonzero(pc.greater_equal(pc.count_substring(cells, separator), least))
+                suspects.update(places.filter(pc.match_substring_regex(cells.take(places), r"[\r\n]")).to_pylist())
+        return list(suspects)
 
     def _read(self, text: bytes, quote: str) -> tuple[pa.RecordBatch, dict[int, int]]:
         """Return the rows, and the field count of each ragged record by its number."""
         if not text:
             return pa.record_batch([pa.array([], pa.string())] * len(self.names), names=self.names), {}
         ragged: dict[int, int] = {}
-        extra_lines = 1 if text.startswith(codecs.BOM_UTF8) else 0  # pyarrow drops a mark at the very start
 
         def set_aside(row: arrow_csv.InvalidRow) -> str:
-            ragged[row.number - 1 - extra_lines] = row.actual_columns
+            ragged[row.number - 1] = row.actual_columns
             return "skip"
 
         table = arrow_csv.read_csv(
-            pa.BufferReader(b"\n" * extra_lines + text),
+            pa.BufferReader(text),
             arrow_csv.ReadOptions(column_names=self.names, use_threads=False, block_size=len(text) + 2),
             arrow_csv.ParseOptions(
                 delimiter=self.grammar.dialect.separator,
@@ -177,7 +195,7 @@ class Parser:
             self._as_strings,
         )
         columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns]
-        return pa.record_batch(columns, names=self.names).slice(extra_lines), ragged
+        return pa.record_batch(columns, names=self.names), ragged
 
     def _empty(self, rows: pa.RecordBatch) -> pa.Array | None:
         """Return a mask of the empty rows, or None if there are none."""
@@ -194,13 +212,6 @@ class Parser:
                 return None
         return empty
 
-    def _repeated_headers(self, rows: pa.RecordBatch) -> pa.Array | None:
-        """Return a mask of the rows that repeat the header, as in joined files, or None if there are none."""
-        if len(self._header_values) < 2:
-            return None
-        repeats = pa.scalar(True)
-        for column, value in reversed(list(zip(rows.columns, self._header_values, strict=False))):
-            repeats = pc.and_(repeats, pc.equal(column, value).fill_null(not value))
-            if not repeats.true_count:
-                return None
-        return repeats if any(self._header_values) else None
+
+def _without(numbers: pa.Array, unwanted: Iterable[int]) -> pa.Array:
+    return numbers.filter(pc.invert(pc.is_in(numbers, pa.array(list(unwanted), pa.int64()))))

@@ -17,7 +17,7 @@ _LINE_ENDS = re.compile(rb"[\r\n]*")
 class Run:
     text: bytes
     lines: int
-    has_broken: bool = False
+    has_irregular: bool = False
     is_footer: bool = False
     is_cut: bool = False
     """The run is the file's last record, and has no line break."""
@@ -77,27 +77,27 @@ class Splitter:
         return stop
 
     def _first_run(self, text: bytes, stop: int, final: bool, size: int, max_lines: int) -> Run | None:
-        end, has_broken = self._cut(text, stop, final, size)
+        end, has_irregular = self._cut(text, stop, final, size)
         lines = count_lines(text, end)
         while lines > max_lines and size > 1:
             size = min(size, end) * max_lines // (lines + lines // 8)
-            shorter, has_broken = self._cut(text, stop, final, size)
+            shorter, has_irregular = self._cut(text, stop, final, size)
             if shorter == end:
                 break
             end, lines = shorter, count_lines(text, shorter)
-        return Run(text[:end], lines, has_broken) if end else None
+        return Run(text[:end], lines, has_irregular) if end else None
 
     def _cut(self, text: bytes, stop: int, final: bool, size: int) -> tuple[int, bool]:
-        """Return the last record end within `size` (else the first, else 0), and whether a broken one precedes it."""
+        """Return the last record end within `size` (else the first, else 0), and whether any is irregular."""
         limit = min(size, stop)
         limit = line_start(text, 0, limit - 1 if text[limit - 1 : limit + 1] == b"\r\n" else limit)
-        position, has_broken = 0, False
+        position, has_irregular = 0, False
         while (position := self.grammar.skip_whole_records(text, position, max(limit, position))) < stop:
             record = self.grammar.record_at(text, position, stop, final)
             if not record or (position and record.end > size):
                 break
-            position, has_broken = record.end, has_broken or record.broken
-        return position, has_broken
+            position, has_irregular = record.end, has_irregular or not record.is_regular
+        return position, has_irregular
 
     def too_long(self, line: int, text: bytes) -> BadFile:
         quoted = self.grammar.quote and self.grammar.quote in text[: text.find(b"\n")]

@@ -1,54 +1,93 @@
-"""Finds the header among the first rows of a table as people save it: below titles, or missing."""
+"""Finds the header among the first rows of a table as people save it: below titles, on two rows, or missing."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from ladle.errors import BadFile
-from ladle.formats.header.rows import (
-    Row,
-    below_titles,
-    check_is_no_title,
-    is_filled,
-    looks_like_data,
-    shown,
-    usual_width,
-)
+from ladle.formats.header.grid import Grid, Row, filled, shown
+from ladle.formats.header.second_row import check_has_no_rival, is_grouped, is_two_rows
+from ladle.formats.header.titles import above_records, below_titles
+from ladle.formats.tags import TAG_COLUMN
 from ladle.messages import Option, Part, Text, Way
 from ladle.options import Options
-from ladle.schema.names import MAX_COLUMNS, header_names
+from ladle.schema.names import MAX_COLUMNS, header_names, loosely
 from ladle.units import counted
-
-SAMPLE_ROWS = 200
 
 
 @dataclass(frozen=True)
 class Header:
+    cells: Row
+    """The headings, one for each column. Some may be empty."""
     names: list[str]
-    first_data_row: int
-    """An index into the rows that `find_header` was given."""
+    rows: range
+    """The header's indexes in the grid."""
     titles: int = 0
-    """The number of non-empty rows above the header."""
-    unnamed: frozenset[str] = frozenset()
+    """The number of filled rows above it."""
+    is_certain: bool = False
+    """An option, or the names of an existing table, say that it is the header."""
+
+    def notes(self, noun: str) -> list[str]:
+        found = [f"{counted(self.titles, noun)} above the header read as a title"] if self.titles else []
+        if len(self.rows) > 1:
+            found.append(f"The names were joined from a header of two {noun}s")
+        return [Text(finding, "; ", Option("skip_lines"), " overrides that.") for finding in found]
 
 
-def find_header(rows: Sequence[Row], options: Options, name: Part) -> Header:
-    """Return the header of `rows`: up to SAMPLE_ROWS from the top, after `skip_lines`, empty ones included."""
-    filled = [index for index, row in enumerate(rows) if is_filled(row)]
-    if not filled and options.skip_lines:
+def find_header(grid: Grid, options: Options, name: Part, expected: Sequence[str] = ()) -> Header:
+    """Return the header of a grid that starts after `skip_lines`. `expected` has an existing table's column names."""
+    if not grid.fill and options.skip_lines:
         raise BadFile(name, f" has nothing below its first {options.skip_lines} lines. Check ", Way("skip_lines"), ".")
-    if not filled:
+    if not grid.fill:
         raise BadFile(name, " is empty: it has no header and no rows. Check the export that made it.")
     if options.no_header:
-        width = len(options.columns) or usual_width(rows)
-        return Header(_names([None] * width, options, name), first_data_row=0)
-    told = options.skip_lines is not None
-    at = filled[0] if told else below_titles(rows, filled, name)
-    cells, below = list(rows[at]), [rows[index] for index in filled if index > at]
-    if not told and looks_like_data(cells, below):
+        width = len(options.columns) or grid.width
+        are_its_own = len(expected) == width and not any(re.fullmatch(r"column_\d+", it) for it in expected)
+        cells: Row = expected if are_its_own else [""] * width
+        return Header(cells, _names(cells, options, name), range(0), is_certain=True)
+    first = min(grid.fill)
+    if options.skip_lines is not None or TAG_COLUMN in grid.rows[first]:
+        rows, is_certain = range(first, first + 1), True
+    else:
+        rows, is_certain = _locate(grid, name, set() if options.columns else set(map(loosely, expected)))
+    cells = _fitted(_headings(grid, rows), grid, rows.stop)
+    return Header(cells, _names(cells, options, name), rows, list(grid.fill).index(rows.start), is_certain)
+
+
+def _locate(grid: Grid, name: Part, expected: set[str]) -> tuple[range, bool]:
+    """Return the header's rows, and whether most of its names are expected.
+
+    Those overrule the file's looks only where another row has more of them. So a file is read as before, once it has
+    made a table.
+    """
+
+    def matches(rows: range) -> int:
+        return len(expected.intersection(map(loosely, _headings(grid, rows))))
+
+    places = above_records(grid) if expected else []
+    full = [at for at in places if grid.fill[at] >= grid.usual_fill]
+    named = [range(at, at + 1) for at in places if at <= max(full[:2], default=at)]  # more may be records of words
+    named = [rows for rows in named if 2 * matches(rows) > max(grid.usual_fill, grid.fill[rows.start])]
+    try:
+        named.insert(0, _by_looks(grid, name))
+    except BadFile:
+        if not named:
+            raise
+    best = max(named, key=matches)
+    return best, 2 * matches(best) > grid.fill[best.start]
+
+
+def _by_looks(grid: Grid, name: Part) -> range:
+    at = below_titles(grid, name)
+    row = grid.rows[at]
+    is_title = grid.fill[at] == 1 and grid.usual_fill > 2 and (len(row) == 1 or " " in filled(row)[0].strip())
+    if is_title or grid.is_record(row):
+        record = next((grid.rows[below] for below in grid.fill if below > at), row) if is_title else row
         raise BadFile(
             name,
             " seems to have no header: ",
-            shown(cells),
+            shown(record),
             " looks like the rows below it. If it is data, add ",
             Way("no_header", True),
             ", and ",
@@ -57,21 +96,36 @@ def find_header(rows: Sequence[Row], options: Options, name: Part) -> Header:
             Way("skip_lines", 0),
             ".",
         )
-    if not told:
-        check_is_no_title(cells, below, name)
-    cells = _match_trailing_separators(cells, below)
-    names = _names(cells, options, name)
-    unnamed = () if options.columns else names[_last_filled(cells) :]
-    return Header(names, at + 1, filled.index(at), frozenset(unnamed))
+    rows = range(at, at + 2) if is_two_rows(grid, at) else range(at - 1 if is_grouped(grid, at) else at, at + 1)
+    check_has_no_rival(grid, rows[-1], name)
+    return rows
 
 
-def _match_trailing_separators(cells: list[str | None], below: Sequence[Row]) -> list[str | None]:
-    """Trim or pad the header where it ends with a separator and the rows do not, or the other way round."""
-    named, width = _last_filled(cells), usual_width(below)
-    if named <= width < len(cells):
-        return cells[:width]
-    if width > len(cells) and all(len(row) == width and _last_filled(row) <= len(cells) for row in below):
-        return cells + [None] * (width - len(cells))
+def _headings(grid: Grid, rows: range) -> Row:
+    """Return the headings of these rows. An upper one also covers the gaps to its right, as a merged cell does."""
+    if len(rows) == 1:
+        return grid.rows[rows.start]
+    joined, group = [], ""
+    for upper, lower in zip_longest(*grid.rows[rows.start : rows.stop], fillvalue=""):
+        group = upper if upper.strip() or not lower.strip() else group
+        joined.append(f"{group} {lower if lower.strip('- ') else ''}".strip())
+    return joined
+
+
+def _fitted(cells: Row, grid: Grid, first_data_row: int) -> Row:
+    """Fit the header to the records, where the two differ only by separators that stand beside nothing."""
+    if all(len(row) == len(cells) for row in grid.rows[first_data_row:]):
+        return cells
+    below = Grid(grid.rows[first_data_row:])
+    records = [below.rows[at] for at in below.fill]
+    if not records:
+        return cells
+    if len(cells) > below.width and not filled(cells[below.width :]):
+        return cells[: below.width]
+    if all(len(row) == below.width == len(filled(cells)) for row in records):
+        return filled(cells)
+    if all(len(row) == below.width and not filled(row[len(cells) :]) for row in records):
+        return [*cells, *[""] * (below.width - len(cells))]
     return cells
 
 
@@ -88,11 +142,3 @@ def _names(cells: Row, options: Options, name: Part) -> list[str]:
             name, f" has {len(cells)} columns, but ", Way("columns"), f" names {len(options.columns)}. Name them all."
         )
     return header_names(options.columns or cells)
-
-
-def _last_filled(row: Row) -> int:
-    return max((number for number, cell in enumerate(row, 1) if cell and not cell.isspace()), default=0)
-
-
-def title_note(titles: int, noun: str) -> str:
-    return Text(f"{counted(titles, noun)} above the header read as a title; ", Option("skip_lines"), " overrides that.")

@@ -3,7 +3,7 @@
 import json
 import math
 import zlib
-from collections.abc import Collection, Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import BinaryIO
@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 
 from ladle.errors import BadFile
 from ladle.formats.base import Chunk, Content, Cursor, Reader
-from ladle.formats.header import title_note
 from ladle.formats.spans import running_total
 from ladle.formats.spool import spooling
 from ladle.formats.xlsx.cells import NO_ROWS, too_wide
@@ -41,17 +40,15 @@ class XlsxReader(Reader):
     streamed = False
     overhead_bytes = HELD_BYTES + _BLOCKS_BYTES
 
-    def __init__(self, content: Content, options: Options, expected: Collection[str] = ()) -> None:
+    def __init__(self, content: Content, options: Options, expected: Sequence[str] = ()) -> None:
         super().__init__(content, options)
         with content.file() as file, self._workbook(file) as workbook:
             self.sheet, hidden = choose_sheet(workbook, options)
-            self.layout = find_layout(workbook, self.sheet, options, content.name)
+            self.layout = find_layout(workbook, self.sheet, options, content.name, expected)
             self.length = self._end = workbook.part(self.sheet.path).file_size
             self.from_1904 = workbook.from_1904
         self.part = self.sheet.name
-        self.notes = notes = []
-        if titles := self.layout.titles:
-            notes.append(title_note(titles, "row"))
+        self.notes = notes = list(self.layout.notes)
         if hidden:
             names = listed(hidden)
             notes.append(Text("Hidden sheets are left out: ", names, ". ", Option("sheet"), " loads one of them."))
@@ -66,7 +63,8 @@ class XlsxReader(Reader):
 
         def chunk(offset: int, line: int) -> Chunk:
             state = json.dumps(list(names)[len(self.layout.names) :])
-            return Chunk(Cursor(offset, line, state), partial(to_records, batches, dict(names), skipped), size=size)
+            parse = partial(to_records, batches, dict(names), self.layout.non_records, skipped)
+            return Chunk(Cursor(offset, line, state), parse, size=size)
 
         with self._workbook(stream) as workbook, closing(self._body(workbook, start)) as body:
             for rows in body:

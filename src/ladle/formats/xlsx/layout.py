@@ -1,10 +1,11 @@
 """Which sheet of a workbook holds the table, and where on it the table starts."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
-from ladle.formats.header import SAMPLE_ROWS, find_header
+from ladle.formats.header import find_header
+from ladle.formats.header.grid import Grid
+from ladle.formats.header.non_records import NonRecords
 from ladle.formats.xlsx.cells import too_wide
 from ladle.formats.xlsx.markup import BadWorkbook
 from ladle.formats.xlsx.sheet import read_batches, read_rows
@@ -15,7 +16,7 @@ from ladle.schema.names import MAX_COLUMNS, fold, header_names
 from ladle.units import MB
 
 _MAX_LISTED = 20
-_SAMPLE_BYTES = 4 * MB
+_SAMPLE_ROWS, _SAMPLE_BYTES = 200, 4 * MB
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,8 @@ class Layout:
     """The column names, by the sheet's column number from 0."""
     header_row: int | None
     first_row: int
-    titles: int
+    notes: Sequence[str]
+    non_records: NonRecords
 
 
 def choose_sheet(workbook: Workbook, options: Options) -> tuple[Sheet, list[Sheet]]:
@@ -52,24 +54,28 @@ def listed(sheets: list[Sheet]) -> Value:
     return Value(f"{names}, …" if len(sheets) > _MAX_LISTED else names, choices)
 
 
-def find_layout(workbook: Workbook, sheet: Sheet, options: Options, name: str) -> Layout:
-    sample = list(islice(_top_rows(workbook, sheet, options), SAMPLE_ROWS))
+def find_layout(workbook: Workbook, sheet: Sheet, options: Options, name: str, expected: Sequence[str]) -> Layout:
+    sample, is_whole = _top_rows(workbook, sheet, options)
+
+    def grid_of(columns: Iterable[int]) -> Grid:
+        return Grid([[cells.get(column, "") for column in columns] for _, cells in sample])
+
     used = sorted({column for _, cells in sample for column in cells})
     if len(used) > MAX_COLUMNS:
         raise too_wide()
     if used and options.columns:  # the names are for adjacent columns, empty ones too
         used = list(range(used[0], max(used[-1] + 1, used[0] + len(options.columns))))
-    grid = [[cells.get(column) for column in used] for _, cells in sample]
-    header = find_header(grid, options, Message("Sheet ", listed([sheet]), f" of {name}"))
-    above, below = sample[: header.first_data_row], sample[header.first_data_row :]
-    header_row, headings = above[-1] if above else (None, {})
-    if options.columns:
-        names = dict(zip(used, header.names, strict=True))
-    else:
-        filled = sorted({column for cells in (headings, *(cells for _, cells in below)) for column in cells})
-        tidy = header_names([headings.get(column) or unnamed(column) for column in filled])
-        names = dict(zip(filled, tidy, strict=True))
-    return Layout(names, header_row, (header_row or options.skip_lines or 0) + 1, header.titles)
+    header = find_header(grid := grid_of(used), options, Message("Sheet ", listed([sheet]), f" of {name}"), expected)
+    names = dict(zip(used, header.names, strict=True))
+    if not options.columns:  # without the columns that only titles use
+        kept = {column for _, cells in sample[header.rows.start :] for column in cells}
+        headings = zip(used, header.cells, strict=True)
+        cells = {column: heading or unnamed(column) for column, heading in headings if column in kept}
+        names = dict(zip(cells, header_names(list(cells.values())), strict=True))
+    grid = grid if len(names) == len(used) else grid_of(names)
+    non_records = NonRecords.learn(grid, replace(header, names=list(names.values())), is_whole)
+    header_row = sample[header.rows[-1]][0] if header.rows else None
+    return Layout(names, header_row, (header_row or options.skip_lines or 0) + 1, header.notes("row"), non_records)
 
 
 def unnamed(column: int) -> str:
@@ -80,16 +86,15 @@ def _is_empty(workbook: Workbook, sheet: Sheet, options: Options) -> bool:
     return not any(rows["is_blank"].false_count for rows in read_batches(workbook, sheet, options.max_record))
 
 
-def _top_rows(workbook: Workbook, sheet: Sheet, options: Options) -> Iterator[tuple[int, dict[int, str]]]:
-    """Yield each row's number and texts, with one empty row for each gap."""
-    previous, size = None, 0
+def _top_rows(workbook: Workbook, sheet: Sheet, options: Options) -> tuple[list[tuple[int, dict[int, str]]], bool]:
+    """Return the first rows' numbers and texts, with one empty row for each gap, and whether they are all there is."""
+    rows, size = list[tuple[int, dict[int, str]]](), 0
     for row in read_rows(workbook, sheet, options.max_record):
         if row.number <= (options.skip_lines or 0) or row.is_blank:
             continue
-        if previous is not None and row.number > previous + 1:
-            yield previous + 1, {}
-        cells = {column: text for column, (text, _) in row.cells.items() if not text.isspace()}
-        yield row.number, cells
-        previous, size = row.number, size + row.length + 50 * len(cells)
-        if size > _SAMPLE_BYTES:
-            return
+        if rows and row.number > rows[-1][0] + 1:
+            rows.append((rows[-1][0] + 1, {}))
+        rows.append((row.number, {column: text for column, (text, _) in row.cells.items() if not text.isspace()}))
+        if (size := size + row.length + 50 * len(row.cells)) > _SAMPLE_BYTES or len(rows) >= _SAMPLE_ROWS:
+            return rows, False
+    return rows, True

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.formats.base import Records, Reject
+from ladle.formats.header.non_records import NonRecords
 from ladle.formats.xlsx.cells import NO_ROWS
 from ladle.formats.xlsx.numbers import Kind
 from ladle.formats.xlsx.raw import letters_of
@@ -19,14 +20,22 @@ from ladle.schema.origin import Origin
 _JSON_TOKEN = re.compile(r"true|false|-?\d[\d.e+-]*")
 
 
-def to_records(batches: Sequence[pa.RecordBatch], names: Mapping[int, str], skipped: int) -> Records:
+def to_records(
+    batches: Sequence[pa.RecordBatch], names: Mapping[int, str], non_records: NonRecords, skipped: int
+) -> Records:
     """Return the rows as records. `names` has the name of each column, in the table's order."""
     rows = pa.concat_batches([NO_ROWS, *batches])
     unsaved = rows["unsaved"].is_valid()
     rejects = [Reject(row.number, _unsaved(row), _raw(row, names)) for row in rows_of(rows.filter(unsaved))]
     rows = rows.filter(pc.invert(unsaved)) if rejects else rows
+    cells = list(_by_column(rows["cells"], list(names)))
+    if unfit := non_records.find([texts for texts, _ in cells]):
+        found = zip(rows_of(rows.take(list(unfit))), unfit.values(), strict=True)
+        rejects = sorted(rejects + [Reject(row.number, reason, _raw(row, names)) for row, reason in found])
+        rows = rows.filter(pc.invert(pc.is_in(pa.arange(0, len(rows)), pa.array(list(unfit)))))
+        cells = list(_by_column(rows["cells"], list(names)))
     fields, columns = [], []
-    for name, (texts, kinds) in zip(names.values(), _by_column(rows["cells"], list(names)), strict=True):
+    for name, (texts, kinds) in zip(names.values(), cells, strict=True):
         values, origin = _typed(texts, kinds.unique().drop_null().to_pylist())
         fields.append(origin.field(name) if origin else pa.field(name, values.type))
         columns.append(values)

@@ -1,0 +1,153 @@
+"""Chooses a file's dialect: the one that reads its first records as the most consistent table."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from ladle.errors import BadFile
+from ladle.formats.csv.grammar import Dialect
+from ladle.formats.csv.sample import SEPARATORS, Sample
+from ladle.formats.header.grid import Grid, is_prose, is_value
+from ladle.messages import Way
+from ladle.options import Options
+from ladle.schema.names import loosely
+
+_RARE_SEPARATORS = "~^\x01\x1f"
+_MARKS = ":#!*$= "
+"""These separate fields now and then, but are more often text."""
+_CLEAR_LEAD = 0.02
+_PADDING = re.compile(rb"\S {2,}\S")
+
+Read = Callable[[Dialect], Sample]
+
+
+def choose_dialect(
+    read: Read, text: bytes, usual: Dialect, options: Options, name: str, expected: Sequence[str]
+) -> Sample:
+    """Return the sample in the best dialect, or raise if there is no clear one. `usual` is taken for one column."""
+    first_line = text[:4096].partition(b"\n")[0]
+    separators = options.separator or SEPARATORS.replace(usual.quote or "\0", "")
+    samples = []
+    for separator in sorted(separators, key=lambda mark: -first_line.count(mark.encode())):
+        if separator.encode() in text:
+            samples.append(sample := _in_best_quotes(read, replace(usual, separator=separator)))
+            if sample.is_clean:
+                return sample
+    names = set(map(loosely, expected))
+
+    def rank(sample: Sample) -> tuple[bool, float]:
+        return 2 * sum(loosely(cell) in names for cell in sample.first) > len(sample.first) > 1, sample.score
+
+    tables = sorted((sample for sample in samples if _is_table(sample, names)), key=rank, reverse=True)
+    if tables[1:] and rank(tables[0])[0] == rank(tables[1])[0] and tables[0].score < tables[1].score + _CLEAR_LEAD:
+        one, other = (Way("separator", _spelled(sample.dialect.separator)) for sample in tables[:2])
+        raise BadFile(
+            f"{name} makes as good a table with one separator as with another. Give ", one, " or ", other, "."
+        )
+    if tables:
+        return tables[0]
+    if doubtful := [sample.dialect.separator for sample in samples if _is_table(sample, names) is None]:
+        raise BadFile(
+            f"{name} may be one column, or a title above two columns that are separated by {doubtful[0]}. Give ",
+            Way("separator", "tab"),
+            " for one column, or ",
+            Way("skip_lines", 1),
+            " for two.",
+        )
+    # One column. A separator that its values lack cuts none of them.
+    absent = (mark for mark in usual.separator + separators if mark.encode() not in text)
+    dialects = [replace(usual, separator=mark) for mark in next(absent, separators)]
+    column = min(map(read, dialects), key=lambda sample: sum(map(len, sample.grid.rows)))
+    column.grid = Grid(column.grid.rows, width=1)
+    if options.separator or not names.isdisjoint(map(loosely, column.first)):
+        return column
+    _refuse_fixed_width(column, name)
+    return _with_rare_separator(read, column, options, name) or column
+
+
+def _in_best_quotes(read: Read, dialect: Dialect) -> Sample:
+    """Read with single quotes where they are around the names, or make the rows equally wide."""
+    sample = read(dialect)
+    if sample.is_clean or dialect.quote != '"' or dialect.separator == "'" or not sample.table:
+        return sample
+    if not any(cell.lstrip().startswith("'") for row in sample.grid.rows for cell in row):
+        return sample
+    other = read(replace(dialect, quote="'"))
+    is_around_names = any(len(cell) > 2 and cell[0] == cell[-1] == "'" for cell in map(str.strip, sample.top))
+    is_more_regular = len(other.regular) == len(other.table) > len(sample.regular) and not other.broken
+    return other if other.regular and (is_around_names or is_more_regular) else sample
+
+
+def _is_table(sample: Sample, expected: set[str]) -> bool | None:
+    """Tell a table, perhaps below titles, from one column whose values hold the separator, as `Doe, Jane` does.
+
+    Return None if it may be either.
+    """
+    grid = sample.grid
+    if len(sample.first) != 1:
+        return True
+    if 2 * len(sample.regular) <= len(sample.table):
+        return False
+    top, start, title = sample.top, sample.table[0], sample.first[0]
+    if expected and (loosely(title) in expected) != (is_named := not expected.isdisjoint(map(loosely, top))):
+        return is_named
+    is_set_apart = start - 1 not in grid.fill
+    if len(sample.table) == 1:
+        return grid.width > 2 or is_set_apart
+    if grid.headings(top) and not grid.is_record(top):
+        return True
+    if is_prose(top) or (grid.width == 2 and any(map(is_value, top))):
+        return False
+    if grid.width > 2 or is_set_apart or title.startswith("#"):
+        return True
+    if len(sample.regular) < len(sample.table):
+        return False
+    return start > 1 or sample.dialect.separator in ",\t" or " " in title or None
+
+
+def _refuse_fixed_width(column: Sample, name: str) -> None:
+    """Raise if the lines are padded with spaces, so that they are equally long or their parts line up."""
+    records = [column.records[at].rstrip(b"\r\n") for at in column.table[-20:]]
+    if len(records) < 2 or 2 * sum(bool(_PADDING.search(record)) for record in records) < len(records):
+        return
+    lines = [record.decode(errors="replace")[:1000] for record in records]
+    edges = ([edge.start() for edge in re.finditer(r"(?<= )\S|\S(?= )", line.rstrip())] for line in lines)
+    shared = Counter(at for places in edges for at in places if at)
+    if len(set(map(len, lines))) == 1 or 5 * max(shared.values(), default=0) >= 4 * len(lines):
+        raise BadFile(
+            f"{name} has no separator, and its lines line up in columns. Give their names and widths with ",
+            Way("widths"),
+            ". If it is one column, give ",
+            Way("separator", "tab"),
+            ".",
+        )
+
+
+def _with_rare_separator(read: Read, column: Sample, options: Options, name: str) -> Sample | None:
+    """Return the table that another mark makes of the one column, if it cuts all lines evenly. Raise if in doubt."""
+    middle = column.records[column.table[len(column.table) // 2]] if column.table else b""
+    marks = _RARE_SEPARATORS if options.no_header else _RARE_SEPARATORS + _MARKS
+    for mark in (mark for mark in marks if mark.encode() in middle and mark != column.dialect.quote):
+        sample = read(replace(column.dialect, separator=mark))
+        grid, is_rare = sample.grid, mark in _RARE_SEPARATORS
+        is_even = 10 * len(sample.regular) >= 9 * len(sample.table) and len(sample.regular) > 1
+        top = sample.top if is_even and is_rare else sample.first
+        headings = 0 if grid.is_record(top) or len(top) == 1 else len(grid.headings(top))
+        is_headed = is_even and top is sample.top
+        if is_headed and (headings > 1 or (is_rare and (headings or top is sample.first))):
+            return sample
+        is_likely = is_headed and grid.width > 2 and (headings or mark != " ") and not is_value(mark.join(top))
+        if is_likely or headings > 1:
+            raise BadFile(
+                f"{name} may be one column, or several that are separated by {mark!r}. Give ",
+                Way("separator", _spelled(mark)),
+                " for several, or ",
+                Way("separator", "tab"),
+                " for one.",
+            )
+    return None
+
+
+def _spelled(separator: str) -> str:
+    return {"\t": "tab", " ": "space"}.get(separator, separator)

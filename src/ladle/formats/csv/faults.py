@@ -1,0 +1,92 @@
+"""Says what is wrong with a malformed record, and which option would read it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ladle.errors import BadFile
+from ladle.formats.csv.grammar import Grammar, count_lines
+from ladle.formats.csv.sample import SEPARATORS
+from ladle.formats.header.grid import is_word
+from ladle.messages import Message, Option, Text, Way
+from ladle.units import counted
+
+MAYBE_CUT = str(
+    Text(
+        "the file ends without a line break, unlike the table's earlier files, so this record may be cut; "
+        "load the whole file, or add ",
+        Option("last_line", "whole"),
+    )
+)
+ESCAPED = Message("a quote is written with a backslash before it; add ", Way("escape", "\\"))
+FOLDED = Message(
+    "two stray quotes seem to fold whole records into one field; if quotes are plain text in this file, add ",
+    Way("quote", "none"),
+)
+_UNCLOSED = Message(
+    "a quoted field does not close; if quotes are plain text in this file, add ", Option("quote", "none")
+)
+_TEXT_AFTER = Message(
+    "a quoted field has text after its closing quote; double the quotes inside it, or if quotes are plain text in "
+    "this file, add ",
+    Option("quote", "none"),
+)
+
+
+@dataclass(frozen=True)
+class Faults:
+    grammar: Grammar
+    value_columns: Sequence[int]
+    """The columns that hold numbers, dates and the like in the first records."""
+
+    def of_broken(self, record: bytes) -> str:
+        if self._is_escaped(record):
+            return str(ESCAPED)
+        return str(_UNCLOSED if record.count(self.grammar.quote) % 2 else _TEXT_AFTER)
+
+    def of_ragged(self, record: bytes, fields: int) -> str:
+        width, separator = self.grammar.width, self.grammar.dialect.separator
+        hint = Message()
+        if self._is_escaped(record):
+            hint = ESCAPED
+        elif width == 1:
+            hint = Message("if the file is one column, add ", Option("separator", "," if separator == "\t" else "tab"))
+        elif fields > width:
+            hint = Message(f"a value that holds {separator!r} needs quotes")
+        elif fields == 1 and any(record.count(other.encode()) == width - 1 > 1 for other in SEPARATORS):
+            hint = Message("the line has another separator than the header")
+        elif fields == 1:
+            hint = Message("if it is a footer, ", Option("skip_footer"), " leaves out the last lines")
+        return str(Message(f"{counted(fields, 'field')} where the header has {width}", "; " if hint else "", hint))
+
+    def is_folded(self, record: bytes) -> bool:
+        """Return whether the record has one quoted field, across lines that would each be a record by itself."""
+        grammar, separator = self.grammar, self.grammar.dialect.separator
+        if not grammar.quote or record.count(grammar.quote) != 2 or len(lines := record.splitlines()) < 2:
+            return False
+        rows = [line.replace(grammar.quote, b"").decode(errors="replace").split(separator) for line in lines if line]
+        if grammar.width == 1 or any(len(row) != grammar.width for row in rows) or len(rows) < 2:
+            return False
+        if self.value_columns and len(rows) * grammar.width > 4:
+            return not any(is_word(row[at]) for row in rows for at in self.value_columns if at < len(row))
+        return (separator == "\t" or len(rows) > 2) and f"{separator} ".encode() not in record
+
+    def check_quoting(self, records: Sequence[bytes], line: int, name: str) -> None:
+        """Raise if the first records show that the whole file is quoted in another way."""
+        for at, record in enumerate(records):
+            if self.grammar.quote in record and ((is_escaped := self._is_escaped(record)) or self.is_folded(record)):
+                raise BadFile(
+                    f"{name}, line {line + count_lines(b''.join(records[:at]))}: ",
+                    ESCAPED if is_escaped else FOLDED,
+                    ". To have such records rejected instead, give ",
+                    Way("separator", self.grammar.dialect.separator.replace("\t", "tab")),
+                    ".",
+                )
+
+    def _is_escaped(self, record: bytes) -> bool:
+        """Return whether the record is malformed, and would be sound if a backslash escaped the next character."""
+        grammar = self.grammar
+        if grammar.escape or not grammar.quote or b"\\" + grammar.quote not in record:
+            return False
+        return not grammar.is_sound(record) and Grammar.of(
+            replace(grammar.dialect, escape="\\"), grammar.width
+        ).is_sound(record)

@@ -1,0 +1,124 @@
+"""The first rows of a file or sheet, and what they show of its table: how wide it is, and which columns hold values."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import dropwhile, pairwise
+
+from ladle.messages import Value
+from ladle.schema.cells import NULL_WORDS
+
+Row = Sequence[str]
+
+_VALUE = re.compile(
+    r"\(?[-+]?[$€£]?\.?\d[\d.,:/' -]*([eE][-+]?\d+|T\d[\d:.+Z-]*|[Z%€)]|[AP]M)?|\d\d?[ -][a-z]{3,9}[ -]\d{2,4}"
+    r"|true|false|[^@\s]+@[^@\s]+\.\w+|https?://\S+|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}",
+    re.IGNORECASE,
+)
+_PERIOD = re.compile(r"(19|20)\d\d(-\d\d){0,2}")
+_DATE = re.compile(r"\d[-./ ]\w+[-./ ]\d|\d:\d\d")
+_MAX_VALUE_LENGTH = 200
+_TYPICAL_ROWS = 20
+
+
+class Grid:
+    def __init__(self, rows: Sequence[Row], width: int = 0) -> None:
+        self.rows = rows
+        self.fill = {at: count for at, row in enumerate(rows) if (count := len(filled(row)))}
+        """The number of filled cells in each row that has any, by the row's index."""
+        self.width = width or _usual(len(rows[at]) for at in self.fill)
+        self.usual_fill = _usual(count for at, count in self.fill.items() if len(rows[at]) == self.width)
+
+    @cached_property
+    def typical(self) -> list[Row]:
+        """Some rows that are likely to be records."""
+        wide = (at for at in list(self.fill)[1:] if len(self.rows[at]) >= self.width)
+        return [self.rows[at] for at in wide if 2 * self.fill[at] > self.usual_fill][:_TYPICAL_ROWS]
+
+    @cached_property
+    def value_columns(self) -> dict[int, list[str]]:
+        """The columns that mostly hold values, with some of those."""
+        found = {}
+        for at, cells in enumerate(zip(*self.typical, strict=False)):
+            present = [cell for cell in map(str.strip, cells) if cell not in NULL_WORDS]
+            if (values := list(filter(is_value, present))) and 2 * len(values) >= len(present):
+                found[at] = values
+        return found
+
+    def above_values(self, row: Row) -> dict[int, str]:
+        """Return the row's filled cells in the columns of values."""
+        return {at: cell for at in self.value_columns if at < len(row) and (cell := row[at].strip())}
+
+    def headings(self, row: Row) -> list[str]:
+        """Return the row's words in the columns of values. They are the surest sign of a header."""
+        return list(filter(is_word, self.above_values(row).values()))
+
+    def is_record(self, row: Row) -> bool:
+        """Return whether the row has values like those below it, which rules it out as a header."""
+        if not self.typical:
+            return any(is_value(cell) and not _PERIOD.fullmatch(cell) for cell in row)
+        cells, headings = self.above_values(row), self.headings(row)
+        values = {at: cell for at, cell in cells.items() if is_value(cell) and not self._names_period(cell, at)}
+        if _counts_up(list(values.values()), is_labelled=bool(headings) or not row[0]):
+            return False
+        if not headings:
+            return bool(values) or any(cell in NULL_WORDS for cell in cells.values())
+        alike = [at for at, cell in values.items() if _shape(cell) in map(_shape, self.value_columns[at])]
+        return len(alike) >= len(headings)
+
+    def is_set_apart(self, at: int) -> bool:
+        """Return whether an empty row follows this one. That means nothing where one follows every row."""
+        return at + 1 not in self.fill and not (at + 2 in self.fill and at + 3 not in self.fill and at + 4 in self.fill)
+
+    def _names_period(self, cell: str, column: int) -> bool:
+        """Return whether it is a year, month or day above something else, as in many a report."""
+        below = self.value_columns[column]
+        return bool(_PERIOD.fullmatch(cell)) and 2 * sum(bool(re.match(r"\d{4}\b", it)) for it in below) <= len(below)
+
+
+def filled(row: Row) -> list[str]:
+    return list(filter(str.strip, row))
+
+
+def is_value(cell: str) -> bool:
+    """Return whether it is what no one calls a column: a number, date, time, truth value, address or id."""
+    return len(cell) < _MAX_VALUE_LENGTH and bool(_VALUE.fullmatch(cell.strip()))
+
+
+def is_word(cell: str) -> bool:
+    return cell.strip() not in NULL_WORDS and bool(cell.strip("-–—.?*_= ")) and not is_value(cell)
+
+
+def is_dated(row: Row) -> bool:
+    """Return whether the row is a label and a date."""
+    cells = filled(row)
+    return len(cells) == 2 and sum(is_value(cell) and bool(_DATE.search(cell)) for cell in cells) == 1
+
+
+def is_prose(row: Row) -> bool:
+    """Return whether the row reads as one text, which was cut at its punctuation."""
+    return len(row) > 1 and all(cell.startswith(" ") for cell in row[1:])
+
+
+def shown(row: Row) -> Value:
+    return Value(f"“{', '.join(filled(row))[:80]}”")
+
+
+def _usual(sizes: Iterable[int]) -> int:
+    """Return the size that accounts for the most cells. Titles of one cell have no say, however many they are."""
+    counts = Counter(dropwhile(lambda size: size == 1, sizes))
+    return max(counts, key=lambda size: (counts[size] > 1, counts[size] * size), default=1)
+
+
+def _counts_up(values: list[str], is_labelled: bool) -> bool:
+    """Return whether the values number their columns, as rising years do, or `1,2,3` beside a label."""
+    if len(values) < 2 or not all(value.isdecimal() for value in values):
+        return False
+    steps = {int(after) - int(before) for before, after in pairwise(values)}
+    are_years = all(map(_PERIOD.fullmatch, values)) and len(values) > 2
+    return min(steps) > 0 and (is_labelled or (are_years and steps == {1}))
+
+
+def _shape(value: str) -> str:
+    return re.sub(r"\d+", "9", value.lstrip("-+")) if value[-1].isdigit() else ""

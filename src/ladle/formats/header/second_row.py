@@ -1,0 +1,76 @@
+"""Tells whether a header takes two rows: names above units, or groups above their sub-headings."""
+
+import re
+
+from ladle.errors import BadFile
+from ladle.formats.header.grid import Grid, Row, filled, is_dated, is_value, is_word, shown
+from ladle.formats.header.titles import above_records
+from ladle.messages import Option, Part, Way
+
+_UNIT = re.compile(
+    r"\(.+\)|\[.+\]|.{0,8}[°%‰$€£¥µμ²³].{0,8}|(?i:yyyy|dd|hh)[-/.:]\S+"
+    r"|(?:[kcdmu]?[gmlL]|[kMGh]?(?:Wh?|Pa|Hz|B)|m?(?:[sVA]|bar)|[thCFK]|min|sec|days?|years?|deg ?[CF]?|dBA?|[Ll]ux"
+    r"|psi|pp[mb]|rpm|ft|in|lbs?|oz|mph|pcs|USD|EUR|GBP|CHF|JPY)[23]?(?:/\w+)?"
+)
+_MAX_RIVALS = 5
+
+
+def is_two_rows(grid: Grid, at: int) -> bool:
+    """Return whether the row below this one surely holds its units or sub-headings."""
+    if at + 1 not in grid.fill or grid.width == 1:
+        return False
+    upper, lower = grid.rows[at : at + 2]
+    if len(lower) != len(upper) or lower == upper or grid.is_record(lower):
+        return False
+    words = [cell.strip() for cell in lower if is_word(cell)]
+    units = list(filter(_UNIT.fullmatch, words))
+    if grid.headings(lower) and (2 * len(units) > len(words) or len(units) > 2):
+        return True
+    is_varied = len({cell for cell in grid.above_values(lower).values() if is_word(cell) or is_value(cell)}) > 1
+    return bool(_spanned(upper, lower)) and is_varied and (_repeats_names(lower) or not lower[0])
+
+
+def is_grouped(grid: Grid, at: int) -> bool:
+    """Return whether the header needs the sparse row above it, to name a column or to tell columns apart."""
+    if grid.fill.get(at - 1, 0) < 2:
+        return False
+    upper, lower = grid.rows[at - 1 : at + 1]
+    if len(upper) != len(lower) or is_dated(upper) or not _spanned(upper, lower):
+        return False
+    unnamed = [column for column, cell in enumerate(lower) if upper[column] and not cell]
+    return _repeats_names(lower) or any(row[column] for row in grid.typical[1:] for column in unnamed)
+
+
+def check_has_no_rival(grid: Grid, at: int, name: Part) -> None:
+    """Raise if one of the next rows may be the header, or part of it, and may as well be a record."""
+    header = grid.rows[at]
+    rivals = [other for other in above_records(grid) if other > at][:_MAX_RIVALS]
+    for other in rivals:
+        row, headings = grid.rows[other], grid.headings(grid.rows[other])
+        heads_values = len(set(headings)) > 1 and len(headings) == len(grid.above_values(row))
+        fills_gaps = other == rivals[0] and len(_spanned(header, row)) > 1
+        is_next_or_fuller = other == rivals[0] or grid.fill[other] > grid.fill[at]
+        if (heads_values or fills_gaps) and is_next_or_fuller and row != header and not any(map(is_value, row)):
+            raise BadFile(
+                name,
+                " has ",
+                shown(row),
+                " below ",
+                shown(header),
+                ". That may be the header below a title, a second row of the header, or a record. Give the number of "
+                "lines above the header's last with ",
+                Way("skip_lines"),
+                ", and if need be the names with ",
+                Option("columns"),
+                ".",
+            )
+
+
+def _spanned(upper: Row, lower: Row) -> list[str]:
+    """Return the lower cells that lie under a gap to the right of an upper one, as under a merged cell."""
+    first = upper.index(filled(upper)[0])
+    return filled([below for above, below in zip(upper[first:], lower[first:], strict=False) if not above.strip()])
+
+
+def _repeats_names(row: Row) -> bool:
+    return 4 * len(set(filled(row))) <= 3 * len(filled(row))
