@@ -279,6 +279,7 @@ def test_what_a_spreadsheet_library_writes_is_read_back(save, rows, batch_bytes,
     def spelled(value):
         return json.dumps(value) if isinstance(value, int) else str(value)
 
-    path = save([["a", "b"], *rows], settings={"date_1904": from_1904})
-    expected = [{name: spelled(cell) for name, cell in zip("ab", row, strict=True) if cell is not None} for row in rows]
-    assert read(path, batch_bytes, resuming=True, skip_lines=0).rows == [row for row in expected if row]
+    rows = [(number, *row) for number, row in enumerate(rows)]  # so that none looks like a remark
+    path = save([["n", "a", "b"], *rows], settings={"date_1904": from_1904})
+    expected = [{name: spelled(it) for name, it in zip("nab", row, strict=True) if it is not None} for row in rows]
+    assert read(path, batch_bytes, resuming=True, skip_lines=0).rows == expected

@@ -1,12 +1,11 @@
 """Chooses a file's dialect: the one that reads its first records as the most consistent table."""
 
-import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from ladle.errors import BadFile
-from ladle.formats.csv.grammar import Dialect
+from ladle.formats.csv.grammar import Dialect, as_option
+from ladle.formats.csv.one_column import check_is_one_column
 from ladle.formats.csv.sample import SEPARATORS, Sample
 from ladle.formats.header.grid import Grid, is_prose, is_value
 from ladle.messages import Way
@@ -14,10 +13,7 @@ from ladle.options import Options
 from ladle.schema.names import loosely
 
 _RARE_SEPARATORS = "~^\x01\x1f"
-_MARKS = ":#!*$= "
-"""These separate fields now and then, but are more often text."""
 _CLEAR_LEAD = 0.02
-_PADDING = re.compile(rb"\S {2,}\S")
 
 Read = Callable[[Dialect], Sample]
 
@@ -41,7 +37,7 @@ def choose_dialect(
 
     tables = sorted((sample for sample in samples if _is_table(sample, names)), key=rank, reverse=True)
     if tables[1:] and rank(tables[0])[0] == rank(tables[1])[0] and tables[0].score < tables[1].score + _CLEAR_LEAD:
-        one, other = (Way("separator", _spelled(sample.dialect.separator)) for sample in tables[:2])
+        one, other = (Way("separator", as_option(sample.dialect.separator)) for sample in tables[:2])
         raise BadFile(
             f"{name} makes as good a table with one separator as with another. Give ", one, " or ", other, "."
         )
@@ -62,8 +58,10 @@ def choose_dialect(
     column.grid = Grid(column.grid.rows, width=1)
     if options.separator or not names.isdisjoint(map(loosely, column.first)):
         return column
-    _refuse_fixed_width(column, name)
-    return _with_rare_separator(read, column, options, name) or column
+    if rare := _with_rare_separator(read, text, usual):
+        return rare
+    check_is_one_column(column.grid, name, has_header=not options.no_header)
+    return column
 
 
 def _in_best_quotes(read: Read, dialect: Dialect) -> Sample:
@@ -86,7 +84,7 @@ def _is_table(sample: Sample, expected: set[str]) -> bool | None:
     """
     grid = sample.grid
     if len(sample.first) != 1:
-        return True
+        return grid.width > 1 or not is_prose(sample.first)
     if 2 * len(sample.regular) <= len(sample.table):
         return False
     top, start, title = sample.top, sample.table[0], sample.first[0]
@@ -106,48 +104,11 @@ def _is_table(sample: Sample, expected: set[str]) -> bool | None:
     return start > 1 or sample.dialect.separator in ",\t" or " " in title or None
 
 
-def _refuse_fixed_width(column: Sample, name: str) -> None:
-    """Raise if the lines are padded with spaces, so that they are equally long or their parts line up."""
-    records = [column.records[at].rstrip(b"\r\n") for at in column.table[-20:]]
-    if len(records) < 2 or 2 * sum(bool(_PADDING.search(record)) for record in records) < len(records):
-        return
-    lines = [record.decode(errors="replace")[:1000] for record in records]
-    edges = ([edge.start() for edge in re.finditer(r"(?<= )\S|\S(?= )", line.rstrip())] for line in lines)
-    shared = Counter(at for places in edges for at in places if at)
-    if len(set(map(len, lines))) == 1 or 5 * max(shared.values(), default=0) >= 4 * len(lines):
-        raise BadFile(
-            f"{name} has no separator, and its lines line up in columns. Give their names and widths with ",
-            Way("widths"),
-            ". If it is one column, give ",
-            Way("separator", "tab"),
-            ".",
-        )
-
-
-def _with_rare_separator(read: Read, column: Sample, options: Options, name: str) -> Sample | None:
-    """Return the table that another mark makes of the one column, if it cuts all lines evenly. Raise if in doubt."""
-    middle = column.records[column.table[len(column.table) // 2]] if column.table else b""
-    marks = _RARE_SEPARATORS if options.no_header else _RARE_SEPARATORS + _MARKS
-    for mark in (mark for mark in marks if mark.encode() in middle and mark != column.dialect.quote):
-        sample = read(replace(column.dialect, separator=mark))
-        grid, is_rare = sample.grid, mark in _RARE_SEPARATORS
-        is_even = 10 * len(sample.regular) >= 9 * len(sample.table) and len(sample.regular) > 1
-        top = sample.top if is_even and is_rare else sample.first
-        headings = 0 if grid.is_record(top) or len(top) == 1 else len(grid.headings(top))
-        is_headed = is_even and top is sample.top
-        if is_headed and (headings > 1 or (is_rare and (headings or top is sample.first))):
+def _with_rare_separator(read: Read, text: bytes, usual: Dialect) -> Sample | None:
+    """Return the table that a mark which is seldom text makes, if it cuts the lines evenly and they have a header."""
+    for mark in (mark for mark in _RARE_SEPARATORS if mark.encode() in text and mark != usual.quote):
+        sample = read(replace(usual, separator=mark))
+        is_even = len(sample.regular) > 1 and 10 * len(sample.regular) >= 9 * len(sample.table)
+        if is_even and (sample.top is sample.first or sample.grid.value_columns):
             return sample
-        is_likely = is_headed and grid.width > 2 and (headings or mark != " ") and not is_value(mark.join(top))
-        if is_likely or headings > 1:
-            raise BadFile(
-                f"{name} may be one column, or several that are separated by {mark!r}. Give ",
-                Way("separator", _spelled(mark)),
-                " for several, or ",
-                Way("separator", "tab"),
-                " for one.",
-            )
     return None
-
-
-def _spelled(separator: str) -> str:
-    return {"\t": "tab", " ": "space"}.get(separator, separator)

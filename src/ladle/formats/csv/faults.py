@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ladle.errors import BadFile
-from ladle.formats.csv.grammar import Grammar, count_lines
+from ladle.formats.csv.grammar import Grammar, as_option, count_lines
 from ladle.formats.csv.sample import SEPARATORS
 from ladle.formats.header.grid import is_word
 from ladle.messages import Message, Option, Text, Way
@@ -78,7 +78,7 @@ class Faults:
                     f"{name}, line {line + count_lines(b''.join(records[:at]))}: ",
                     ESCAPED if is_escaped else FOLDED,
                     ". To have such records rejected instead, give ",
-                    Way("separator", self.grammar.dialect.separator.replace("\t", "tab")),
+                    Way("separator", as_option(self.grammar.dialect.separator)),
                     ".",
                 )
 

@@ -162,3 +162,8 @@ def count_lines(text: bytes, stop: int | None = None) -> int:
 
 def _literal(mark: str) -> bytes:
     return rb"\x%02x" % ord(mark) if mark else b""
+
+
+def as_option(separator: str) -> str:
+    """Return the separator as a user gives it."""
+    return {"\t": "tab", " ": "space"}.get(separator, separator)

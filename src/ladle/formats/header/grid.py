@@ -54,16 +54,20 @@ class Grid:
         """Return the row's words in the columns of values. They are the surest sign of a header."""
         return list(filter(is_word, self.above_values(row).values()))
 
+    def names(self, row: Row) -> list[str]:
+        """Return the same for a row that is no record, whose years and numbers are then names too."""
+        return [cell for cell in self.above_values(row).values() if is_word(cell) or is_value(cell)]
+
     def is_record(self, row: Row) -> bool:
         """Return whether the row has values like those below it, which rules it out as a header."""
         if not self.typical:
             return any(is_value(cell) and not _PERIOD.fullmatch(cell) for cell in row)
         cells, headings = self.above_values(row), self.headings(row)
         values = {at: cell for at, cell in cells.items() if is_value(cell) and not self._names_period(cell, at)}
-        if _counts_up(list(values.values()), is_labelled=bool(headings) or not row[0]):
+        if _counts_up(list(values.values()), is_labelled=not row[0] or is_word(cells.get(0, ""))):
             return False
         if not headings:
-            return bool(values) or any(cell in NULL_WORDS for cell in cells.values())
+            return bool(values) or not all(map(is_value, cells.values()))
         alike = [at for at, cell in values.items() if _shape(cell) in map(_shape, self.value_columns[at])]
         return len(alike) >= len(headings)
 
@@ -87,7 +91,7 @@ def is_value(cell: str) -> bool:
 
 
 def is_word(cell: str) -> bool:
-    return cell.strip() not in NULL_WORDS and bool(cell.strip("-–—.?*_= ")) and not is_value(cell)
+    return cell.strip() not in NULL_WORDS and bool(cell.strip("-\N{EN DASH}\N{EM DASH}.?*_= ")) and not is_value(cell)
 
 
 def is_dated(row: Row) -> bool:
@@ -116,8 +120,9 @@ def _counts_up(values: list[str], is_labelled: bool) -> bool:
     if len(values) < 2 or not all(value.isdecimal() for value in values):
         return False
     steps = {int(after) - int(before) for before, after in pairwise(values)}
-    are_years = all(map(_PERIOD.fullmatch, values)) and len(values) > 2
-    return min(steps) > 0 and (is_labelled or (are_years and steps == {1}))
+    if not is_labelled:
+        return steps == {1} and len(values) > 2 and all(map(_PERIOD.fullmatch, values))
+    return min(steps) > 0 and (len(values) > 2 or steps == {1})
 
 
 def _shape(value: str) -> str:

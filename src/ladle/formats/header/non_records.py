@@ -79,7 +79,7 @@ class NonRecords:
         labels = [matches(cells.take(places), _LABEL).fill_null(False) for cells in columns[:_LABEL_COLUMNS]]
         yield from places.filter(reduce(pc.or_, labels)).to_pylist()
         places = places.filter(matches(columns[0].take(places), self.remark))
-        for cells in takewhile(lambda _: len(places), columns[1:]):
+        for cells in columns[1:] if len(places) else ():
             places = places.filter(_is_empty(cells.take(places)))
         yield from places.to_pylist()
 
@@ -114,12 +114,13 @@ def _set_apart(grid: Grid, foot: list[int], body: list[int]) -> list[int]:
 
 
 def _starts_a_table(grid: Grid, at: int, header: Header) -> bool:
-    """Return whether the row follows a gap, perhaps with a title, and has names above all columns of values."""
-    if at - 1 in grid.fill and (grid.fill[at - 1] > 1 or at - 2 in grid.fill):
+    """Return whether the row has names in all columns of values, after a gap or with one in place of an id."""
+    row = grid.rows[at]
+    follows_gap = at - 1 not in grid.fill or (grid.fill[at - 1] == 1 and at - 2 not in grid.fill)
+    if not (follows_gap or 0 in grid.value_columns) or any(map(is_value, row)):
         return False
-    row, headings = grid.rows[at], set(grid.headings(grid.rows[at]))
-    are_names = len(headings) > 1 or not set(header.names).isdisjoint(row)
-    return are_names and 0 < len(headings) == len(grid.value_columns) and not any(map(is_value, row))
+    are_names = len(set(grid.headings(row))) > 1 or (follows_gap and not set(header.names).isdisjoint(row))
+    return are_names and 0 < len(grid.headings(row)) == len(grid.value_columns)
 
 
 def _is_empty(cells: pa.Array) -> pa.Array:

@@ -8,7 +8,7 @@ from ladle.formats.header.titles import above_records
 from ladle.messages import Option, Part, Way
 
 _UNIT = re.compile(
-    r"\(.+\)|\[.+\]|.{0,8}[°%‰$€£¥µμ²³].{0,8}|(?i:yyyy|dd|hh)[-/.:]\S+"
+    r"\(.+\)|\[.+\]|.{0,8}[°%‰$€£¥µμ²³].{0,8}|(?i:(?:yyyy|dd|hh)[-/.:]\S+|int(?:eger)?|float|string|text)"
     r"|(?:[kcdmu]?[gmlL]|[kMGh]?(?:Wh?|Pa|Hz|B)|m?(?:[sVA]|bar)|[thCFK]|min|sec|days?|years?|deg ?[CF]?|dBA?|[Ll]ux"
     r"|psi|pp[mb]|rpm|ft|in|lbs?|oz|mph|pcs|USD|EUR|GBP|CHF|JPY)[23]?(?:/\w+)?"
 )
@@ -26,7 +26,7 @@ def is_two_rows(grid: Grid, at: int) -> bool:
     units = list(filter(_UNIT.fullmatch, words))
     if grid.headings(lower) and (2 * len(units) > len(words) or len(units) > 2):
         return True
-    is_varied = len({cell for cell in grid.above_values(lower).values() if is_word(cell) or is_value(cell)}) > 1
+    is_varied = len(set(grid.names(lower))) > 1
     return bool(_spanned(upper, lower)) and is_varied and (_repeats_names(lower) or not lower[0])
 
 
@@ -46,11 +46,8 @@ def check_has_no_rival(grid: Grid, at: int, name: Part) -> None:
     header = grid.rows[at]
     rivals = [other for other in above_records(grid) if other > at][:_MAX_RIVALS]
     for other in rivals:
-        row, headings = grid.rows[other], grid.headings(grid.rows[other])
-        heads_values = len(set(headings)) > 1 and len(headings) == len(grid.above_values(row))
-        fills_gaps = other == rivals[0] and len(_spanned(header, row)) > 1
-        is_next_or_fuller = other == rivals[0] or grid.fill[other] > grid.fill[at]
-        if (heads_values or fills_gaps) and is_next_or_fuller and row != header and not any(map(is_value, row)):
+        row, is_next = grid.rows[other], other == rivals[0]
+        if row != header and (is_next or grid.fill[other] > grid.fill[at]) and _is_rival(grid, header, row, is_next):
             raise BadFile(
                 name,
                 " has ",
@@ -64,6 +61,16 @@ def check_has_no_rival(grid: Grid, at: int, name: Part) -> None:
                 Option("columns"),
                 ".",
             )
+
+
+def _is_rival(grid: Grid, header: Row, row: Row, is_next: bool) -> bool:
+    if is_next and header[0] and not row[0] and grid.names(row) and not grid.is_record(row):
+        return all(record[0] for record in grid.typical if record is not row)  # only it lacks a label
+    if any(map(is_value, row)):
+        return False
+    headings = grid.headings(row)  # a record may have a word such as `absent` in all of these, but hardly several
+    heads_all = len(set(headings)) > 1 and len(headings) == len(grid.above_values(row))
+    return heads_all or (is_next and len(_spanned(header, row)) > 1)
 
 
 def _spanned(upper: Row, lower: Row) -> list[str]:

@@ -1,6 +1,6 @@
 """Tells the titles above a table from its header, by counting the signs that a row shows of being one."""
 
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 from ladle.errors import BadFile
 from ladle.formats.header.grid import Grid, Row, filled, is_dated, is_prose, shown
@@ -38,9 +38,9 @@ def above_records(grid: Grid) -> list[int]:
     """Return the indexes of the rows that could be the header: those before the first that is surely a record."""
     found, rivals = list[int](), 0
     for at, count in grid.fill.items():
-        if count >= grid.usual_fill and len(grid.rows[at]) >= grid.width:
-            if (rivals := rivals + 1) > _MAX_RIVALS or grid.is_record(grid.rows[at]):
-                break
+        is_full = count >= grid.usual_fill and len(grid.rows[at]) >= grid.width
+        if is_full and ((rivals := rivals + 1) > _MAX_RIVALS or grid.is_record(grid.rows[at])):
+            break
         found.append(at)
     return found
 
@@ -54,7 +54,7 @@ def _likeliest_header(grid: Grid) -> int:
     places = [at for at in places if len(grid.rows[at]) == grid.width] or places
     most = max(grid.fill[at] for at in places)
     full = [at for at in places if 3 * grid.fill[at] > 2 * most]
-    for at, following in zip(full, full[1:], strict=False):
+    for at, following in pairwise(full):
         row, heads = grid.rows[at], bool(grid.headings(grid.rows[following]))
         is_caption = most == 1 and grid.is_set_apart(at) and (heads or " " in filled(row)[0])
         if not (is_caption or is_dated(row) or (heads and _is_remark(row, grid.rows[following]))):
@@ -66,7 +66,7 @@ def _signs_of_a_title(grid: Grid, at: int, header_at: int) -> int:
     row, header, count = grid.rows[at], grid.rows[header_at], grid.fill[at]
     if len(row) == 1 or (row[0].startswith("#") and len(row) != len(header)):
         return 2
-    share, headings = count / grid.fill[header_at], len(grid.headings(header))
+    share, headings = count / grid.fill[header_at], len(grid.names(header))
     following = grid.fill.get(at + 1, 0) if at + 1 < header_at else 0
     recurs = following == count and count in (grid.fill.get(header_at + step) for step in (1, 2, 3))
     signs = (
