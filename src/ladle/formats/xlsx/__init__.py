@@ -17,7 +17,7 @@ from ladle.formats.base import Chunk, Content, Cursor, Reader
 from ladle.formats.spans import running_total
 from ladle.formats.spool import spooling
 from ladle.formats.xlsx.cells import NO_ROWS, too_wide
-from ladle.formats.xlsx.layout import choose_sheet, find_layout, listed, unnamed
+from ladle.formats.xlsx.layout import choose_sheet, choose_sheets, find_layout, listed, unnamed
 from ladle.formats.xlsx.markup import BadWorkbook
 from ladle.formats.xlsx.sheet import read_batches
 from ladle.formats.xlsx.strings import HELD_BYTES
@@ -42,7 +42,7 @@ class XlsxReader(Reader):
 
     def __init__(self, content: Content, options: Options, expected: Sequence[str] = ()) -> None:
         super().__init__(content, options)
-        with content.file() as file, self._workbook(file) as workbook:
+        with content.file() as file, _workbook(content, file) as workbook:
             self.sheet, hidden = choose_sheet(workbook, options)
             self.layout = find_layout(workbook, self.sheet, options, content.name, expected)
             self.length = self._end = workbook.part(self.sheet.path).file_size
@@ -66,7 +66,7 @@ class XlsxReader(Reader):
             parse = partial(to_records, batches, dict(names), self.layout.non_records, skipped)
             return Chunk(Cursor(offset, line, state), parse, size=size)
 
-        with self._workbook(stream) as workbook, closing(self._body(workbook, start)) as body:
+        with _workbook(self.content, stream) as workbook, closing(self._body(workbook, start)) as body:
             for rows in body:
                 while rows:
                     room = batch_bytes - size - count * len(names) * _BYTES_PER_COLUMN
@@ -117,35 +117,41 @@ class XlsxReader(Reader):
             )
         return int(filled[len(ends) - 1].as_py())
 
-    @contextmanager
-    def _workbook(self, file: BinaryIO) -> Iterator[Workbook]:
-        name = self.content.name
-        try:
-            with spooling(name), closing(Workbook(file)) as workbook:
-                yield workbook
-        except BadWorkbook as fault:
-            raise BadFile(f"{name} ", fault.message, ".") from None
-        except (
-            BadZipFile,
-            zlib.error,
-            EOFError,
-            OverflowError,
-            ValueError,
-            LookupError,
-            RuntimeError,
-            OSError,
-        ) as error:
-            if not self.content.peek(1):
-                raise BadFile(
-                    f"{name} is empty: it has no sheets and no rows. Check the export that made it."
-                ) from None
-            raise BadFile(
-                f"{name} is damaged, cut short or no .xlsx workbook: ",
-                Value(str(error)[:200]),
-                ". Fetch or save it again, or name its ",
-                Way("format"),
-                ".",
-            ) from None
+
+def sheet_names(content: Content, options: Options) -> tuple[list[str], list[str]]:
+    """Return the names of the sheets to load one by one, and of the hidden ones that are left out."""
+    with content.file() as file, _workbook(content, file) as workbook:
+        sheets, hidden = choose_sheets(workbook, options)
+    return [sheet.name for sheet in sheets], [sheet.name for sheet in hidden]
+
+
+@contextmanager
+def _workbook(content: Content, file: BinaryIO) -> Iterator[Workbook]:
+    name = content.name
+    try:
+        with spooling(name), closing(Workbook(file)) as workbook:
+            yield workbook
+    except BadWorkbook as fault:
+        raise BadFile(f"{name} ", fault.message, ".") from None
+    except (
+        BadZipFile,
+        zlib.error,
+        EOFError,
+        OverflowError,
+        ValueError,
+        LookupError,
+        RuntimeError,
+        OSError,
+    ) as error:
+        if not content.peek(1):
+            raise BadFile(f"{name} is empty: it has no sheets and no rows. Check the export that made it.") from None
+        raise BadFile(
+            f"{name} is damaged, cut short or no .xlsx workbook: ",
+            Value(str(error)[:200]),
+            ". Fetch or save it again, or name its ",
+            Way("format"),
+            ".",
+        ) from None
 
 
 def _sizes(rows: pa.RecordBatch) -> pa.Array:

@@ -31,6 +31,14 @@ class Layout:
 
 def choose_sheet(workbook: Workbook, options: Options) -> tuple[Sheet, list[Sheet]]:
     """Return the sheet to load, and the non-empty hidden sheets that are left out by default."""
+    sheets, hidden = choose_sheets(workbook, options)
+    if len(sheets) > 1:
+        raise BadWorkbook(f"has {len(sheets)} sheets with data: ", listed(sheets), ". Choose one with ", Way("sheet"))
+    return sheets[0], hidden
+
+
+def choose_sheets(workbook: Workbook, options: Options) -> tuple[list[Sheet], list[Sheet]]:
+    """Return the sheet that is asked for or else those with data, and the hidden ones that are left out."""
     sheets = workbook.sheets
     if wanted := options.sheet:
         exact = [sheet for sheet in sheets if sheet.name == wanted]
@@ -38,14 +46,10 @@ def choose_sheet(workbook: Workbook, options: Options) -> tuple[Sheet, list[Shee
         numbered = [sheet for number, sheet in enumerate(sheets, 1) if str(number) == wanted]
         if not (found := exact or alike or numbered):
             raise BadWorkbook(f"has no sheet “{wanted}”. Give ", Way("sheet"), " one of ", listed(sheets))
-        return found[0], []
+        return found[:1], []
     filled = [sheet for sheet in sheets if not _is_empty(workbook, sheet, options)]
     candidates = [sheet for sheet in filled if not sheet.hidden] or filled or sheets[:1]
-    if len(candidates) > 1:
-        raise BadWorkbook(
-            f"has {len(candidates)} sheets with data: ", listed(candidates), ". Choose one with ", Way("sheet")
-        )
-    return candidates[0], [sheet for sheet in filled if sheet != candidates[0]]
+    return candidates, [sheet for sheet in filled if sheet not in candidates]
 
 
 def listed(sheets: list[Sheet]) -> Value:
