@@ -9,6 +9,7 @@ from ladle.runs import Run, rejects_command
 from ladle.units import counted, format_duration, format_size
 
 MAX_LISTED = 10
+_MAX_COLUMNS_SHOWN, _MAX_NAME_LENGTH = 20, 63
 
 
 def summary_lines(summary: Summary, run: Run, *, list_failed: bool = True) -> Iterator[str]:
@@ -25,6 +26,8 @@ def summary_lines(summary: Summary, run: Run, *, list_failed: bool = True) -> It
         if summary.changes and not is_file and run.flow.options.get("mode", "append") != "append":
             changes = ", ".join(f"{count:,} {name}" for name, count in summary.changes.items())
             yield f"  In the table: {changes}."
+        if summary.new_columns and has_table:  # a first record of words can pass for a header
+            yield f"  The new table's columns: {_columns(summary.new_columns)}."
     if earlier:
         verb = "was" if len(earlier) == 1 else "were"
         if len(earlier) == 1 and earlier[0].reason:
@@ -72,6 +75,11 @@ def accounting(counts: Counts) -> str:
 
 def _named(files: Sequence[FileSummary]) -> str:
     return files[0].source if len(files) == 1 else counted(len(files), "file")
+
+
+def _columns(names: Sequence[str]) -> str:
+    shown = ", ".join(name[:_MAX_NAME_LENGTH] for name in names[:_MAX_COLUMNS_SHOWN])
+    return f"{shown}, and {len(names) - _MAX_COLUMNS_SHOWN:,} more" if names[_MAX_COLUMNS_SHOWN:] else shown
 
 
 def _with_reason(file: FileSummary) -> str:

@@ -44,7 +44,7 @@ class FileInput(Input):
         """
         super().__init__(source, options, resident_bytes)
         self._reading = reading
-        expected = _expected_names(table_columns, options)
+        expected = expected_names(table_columns, options)
         with ExitStack() as stack:
             self._content = stack.enter_context(closing(Content(source, options)))
             self.layout = self._reader = stack.enter_context(closing(open_reader(self._content, options, expected)))
@@ -158,6 +158,8 @@ class FileInput(Input):
     def _may_match(self, load: Checkpoint) -> bool:
         # A file that was cut within its head has another one once it is whole.
         may_have_another_head = not load.has_full_head or load.position.offset < self.head.read_to
+        # So may one that the first release loaded, which took a footnote or a line of dashes for a record.
+        may_have_another_head |= not load.writer and load.source == self.name
         return load.head == self.head.digest or may_have_another_head or load.size == self.source.size
 
     def _compare_text(self, loads: Sequence[Checkpoint]) -> Iterator[tuple[Checkpoint, Match]]:
@@ -202,8 +204,11 @@ class FileInput(Input):
             yield position, Match.SAME if not following else Match.LAST_RECORD_GREW if cut_in_a_record else Match.LONGER
 
 
-def _expected_names(table_columns: Sequence[str], options: Options) -> list[str]:
+def expected_names(table_columns: Sequence[str], options: Options) -> list[str]:
     """Return what a file for this table may call its columns. A transform can make any names of any others."""
     if not table_columns or options.transform or options.batch_transform:
         return []
     return [name for name in (*table_columns, *options.rename, *options.exclude) if name not in options.origin_columns]
+
+
+_expected_names = expected_names

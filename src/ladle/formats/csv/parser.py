@@ -3,9 +3,9 @@
 import codecs
 import re
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import accumulate, pairwise
 
 import pyarrow as pa
@@ -18,7 +18,7 @@ from ladle.formats.csv.grammar import Grammar
 from ladle.formats.csv.layout import Layout
 from ladle.formats.csv.splitter import Run
 from ladle.formats.tags import TAG_COLUMN
-from ladle.schema.cells import may_hold
+from ladle.schema.cells import as_bytes, every_byte, may_hold, text_of
 from ladle.schema.names import MAX_COLUMNS
 from ladle.units import KB
 
@@ -122,9 +122,7 @@ class Parser:
             if not self._blank.fullmatch(record := locations.record(number).removeprefix(codecs.BOM_UTF8)):
                 faults[number] = self._faults.of_ragged(record, fields)
         empty, unfit = self._empty(rows), self._non_records.find(rows.columns)
-        suspects = (
-            self._maybe_folded(rows) if total < run.lines + (0 if run.text.endswith((b"\n", b"\r")) else 1) else []
-        )
+        suspects = list(self._maybe_folded(rows)) if self.grammar.quote in run.text else []
         if ragged or empty is not None or unfit or suspects:
             numbers = _without(pa.arange(0, total), ragged)
             unfit |= {
@@ -162,15 +160,14 @@ class Parser:
                 records[number] = plain.spell(map(grammar.value, grammar.fields(record, 10 * MAX_COLUMNS)))
         return b"".join(records), faults, plain.dialect.quote
 
-    def _maybe_folded(self, rows: pa.RecordBatch) -> list[int]:
-        """Return the rows with a field that may hold a line break and a whole record's separators."""
-        separator, least = self.grammar.dialect.separator, rows.num_columns - 1
-        suspects = set[int]()
-        for cells in rows.columns if least else ():
-            if may_hold(cells, b"\n") or may_hold(cells, b"\r"):
-                places = pc.indices_nonzero(pc.greater_equal(pc.count_substring(cells, separator), least))
-                suspects.update(places.filter(pc.match_substring_regex(cells.take(places), r"[\r\n]")).to_pylist())
-        return list(suspects)
+    def _maybe_folded(self, rows: pa.RecordBatch) -> Iterator[int]:
+        """Yield the rows with a field that holds a line break and a whole record's separators."""
+        separator, count = self.grammar.dialect.separator, rows.num_columns - 1
+        for at, cells in enumerate(rows.columns if count else ()):
+            # A quick look first. Such a field has the rest of one record before a line break, and a start after it.
+            if may_hold(cells, b"\n") and separator.encode() * max(at, count - at) in _only(cells, separator, "\n"):
+                places = pc.indices_nonzero(pc.greater_equal(pc.count_substring(cells, separator), count))
+                yield from places.filter(pc.match_substring(cells.take(places), "\n")).to_pylist()
 
     def _read(self, text: bytes, quote: str) -> tuple[pa.RecordBatch, dict[int, int]]:
         """Return the rows, and the field count of each ragged record by its number."""
@@ -215,3 +212,10 @@ class Parser:
 
 def _without(numbers: pa.Array, unwanted: Iterable[int]) -> pa.Array:
     return numbers.filter(pc.invert(pc.is_in(numbers, pa.array(list(unwanted), pa.int64()))))
+
+
+def _only(cells: pa.Array, *marks: str) -> bytes:
+    """Return the cells' text end to end, with all but these characters left out."""
+    text = every_byte(text_of(cells))
+    masks = (pc.equal(text, pa.scalar(ord(mark), pa.uint8())) for mark in marks)
+    return as_bytes(text.filter(reduce(pc.or_, masks)))
