@@ -17,9 +17,10 @@ from ladle.formats.base import Records, Reject, RowLocations
 from ladle.formats.tags import Tag
 from ladle.read.sampler import Sampler
 from ladle.schema import evidence as fact
+from ladle.schema.causes import misfit_reasons
 from ladle.schema.cells import matches, split_evenly
 from ladle.schema.columns import DELETES, Column, Kind
-from ladle.schema.convert import TRUE_WORDS, Converted, as_strings, convert, misfit_reason
+from ladle.schema.convert import TRUE_WORDS, Converted, Rules, as_strings, convert
 from ladle.schema.evidence import Evidence, merge, observe_new
 from ladle.schema.names import fold
 from ladle.schema.origin import Origin
@@ -27,6 +28,7 @@ from ladle.schema.plan import Plan, Planner
 
 _AS_BOOLEAN = {"1": "true", "0": "false"}
 _MAX_TOGETHER = 64
+_PADDED_CODES = frozenset(map(fact.PADDED_CODE.format, range(1, 10)))
 _type_of = attrgetter("kind", "declared", "integers", "single", "precision", "scale")
 _ISO_DATETIME = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|\+00:00)?)?"
 _NO_VERSION = "to tell which record is newer it needs a value, and in a text column an ISO date or a time in UTC"
@@ -96,18 +98,20 @@ class BatchConverter:
         empty = pa.nulls(len(rows), pa.string())
         names = [fold(binding.source) for binding in self.plan.bindings]
         inputs = [given.get(name) or (Origin.WRITTEN.field(name), empty) for name in names]
-        for binding, name, (_, values), converted in zip(
+        for binding, name, (field, values), converted in zip(
             self.plan.bindings, names, inputs, self._convert(inputs), strict=True
         ):
             column = binding.column
             if self.sample is not None and column.declared and converted.misfits is not None:
                 raise SampleMismatch  # all of the file may tell another spelling, or a wider type
             columns.append(converted.values)
-            if converted.plain or binding.settled:
+            if binding.settled or (converted.plain and not binding.may_be_codes):
                 unbound.pop(name, None)
-            for row in _rows_of(converted.misfits, most):
-                if row not in faults and len(faults) < most:
-                    faults[row] = misfit_reason(values, row, column, converted.hint)
+            room = max(0, most - len(faults))
+            if misfits := [row for row in _rows_of(converted.misfits, most) if row not in faults][:room]:
+                rules = self._rules_of(binding.source, field)
+                reasons = misfit_reasons(values, misfits, Origin.of(field), column, binding.style, rules)
+                faults.update(zip(misfits, reasons, strict=True))
             for row in _rows_of(converted.values.is_null() if column.name in self.key else None, most):
                 faults.setdefault(row, f"{column.name}: a key cannot be NULL")
             for row in _rows_of(_unordered(converted.values, column) if column.name == self.version else None, most):
@@ -142,12 +146,20 @@ class BatchConverter:
         wanted = value.strip().lower()
         return pc.is_in(words, pa.array(TRUE_WORDS if wanted == "true" else [wanted, _AS_BOOLEAN.get(wanted, wanted)]))
 
+    def _rules_of(self, source: str, field: pa.Field) -> Rules:
+        return self._stated.get(fold(source), self.planner.rules).of(field)
+
+    @cached_property
+    def _stated(self) -> dict[str, Rules]:
+        sources = [binding.source for binding in self.plan.bindings]
+        return {fold(name): rules for name, rules in self.planner.stated(sources).items()}
+
     @cached_property
     def _alike(self) -> list[list[int]]:
         """The indexes of typed columns that differ in name alone, where there are many."""
         groups = defaultdict(list)
         for at, binding in enumerate(self.plan.bindings):
-            if not binding.settled:
+            if not binding.settled and fold(binding.source) not in self._stated:
                 groups[_type_of(binding.column), binding.style].append(at)
         return [list(part) for group in groups.values() for part in chunks(group, _MAX_TOGETHER) if len(part) > 3]
 
@@ -155,8 +167,9 @@ class BatchConverter:
         """A wide table has few rows in a batch, so its columns are converted several at a time while all is plain."""
 
         def one(at: int, values: pa.Array) -> Converted:
-            binding = self.plan.bindings[at]
-            return convert(values, Origin.of(inputs[at][0]), binding.column, binding.style, self.planner.rules)
+            binding, field = self.plan.bindings[at], inputs[at][0]
+            rules = self._rules_of(binding.source, field)
+            return convert(values, Origin.of(field), binding.column, binding.style, rules)
 
         done: dict[int, Converted] = {}
         for group in self._alike:
@@ -169,9 +182,11 @@ class BatchConverter:
     def _check_plan_holds(
         self, sample: Evidence, columns: list[tuple[pa.Field, pa.Array]], locations: RowLocations
     ) -> None:
-        wanted, rules = self.planner.wanted(field.name for field, _ in columns), self.planner.rules
+        wanted = self.planner.wanted(field.name for field, _ in columns)
         found = {
-            field.name: observe_new(values, Origin.of(field), rules, locations.line, sample.get(field.name))
+            field.name: observe_new(
+                values, Origin.of(field), self._rules_of(field.name, field), locations.line, sample.get(field.name)
+            )
             for field, values in columns
             if field.name in wanted
         }
@@ -182,11 +197,13 @@ class BatchConverter:
         except BadFile:
             raise SampleMismatch from None
         typed = (binding.source for binding in plan.bindings if binding.column.kind is not Kind.TEXT)
-        # Only a survey can tell whether a "Total" is in the last row.
+        codes = (binding.source for binding in plan.bindings if binding.may_be_codes)
+        # Only a survey can tell whether a "Total" is in the last row, or whether another batch has 1.1 for this 1.10.
         if (
             plan != self.plan
             or plan.notes != self.plan.notes
             or any(fact.TOTAL in found.get(name, ()) for name in typed)
+            or any(_PADDED_CODES & (found.get(name, {}).keys() - sample.get(name, {}).keys()) for name in codes)
         ):
             raise SampleMismatch
 

@@ -10,10 +10,11 @@ import pyarrow.compute as pc
 from ladle.checkpoints import Position, Survey
 from ladle.formats.base import Records, Reject
 from ladle.schema import evidence as fact
+from ladle.schema.causes import misfit_reasons
 from ladle.schema.cells import first_true
 from ladle.schema.choice import AmbiguousValues, Context, style_for
 from ladle.schema.columns import DATETIMES, NUMBERS, Column, Kind
-from ladle.schema.convert import Converted, Rules, convert, misfit_reason
+from ladle.schema.convert import Converted, Rules, convert
 from ladle.schema.evidence import Evidence, Facts, example_at, observe, observe_new, only_repeats
 from ladle.schema.numbers import Shape
 from ladle.schema.origin import Origin
@@ -32,31 +33,33 @@ _PLAIN_FACT = {
 
 def examine_chunk(records: Records, end: Position, known: Evidence, planner: Planner) -> Survey:
     """Return the survey of one chunk."""
-    rows, rules = records.rows, planner.rules
-    wanted = planner.wanted(rows.schema.names)
+    rows = records.rows
+    wanted, stated = planner.wanted(rows.schema.names), planner.stated(rows.schema.names)
     existing = planner.match(wanted)
-    new = [name for name in wanted if name not in existing]
-    repeating = set(_repeating(rows, new, known, rules))
+    new = [name for name in wanted if name not in existing and name not in stated]
+    repeating = set(_repeating(rows, new, known, planner.rules))
     evidence: Evidence = {}
     misfits, rejects = pa.repeat(False, len(rows)), list(records.rejects[:1])
     for field, values in zip(rows.schema, rows.columns, strict=True):
         name, origin, seen = field.name, Origin.of(field), known.get(field.name, {})
+        rules = stated.get(name, planner.rules).of(field)
         if name not in existing:
-            is_settled = name in repeating or name not in wanted or (fact.TEXT in seen and not rules.options.type)
+            is_settled = name in repeating or name not in wanted or (fact.TEXT in seen and not rules.kind)
             evidence[name] = {} if is_settled else observe_new(values, origin, rules, records.locations.line)
             continue
         look = partial(observe, values, origin, rules, records.locations.line)
         column = existing[name]
-        evidence[name], converted = _fit(values, origin, column, seen, look, planner)
+        context = Context(rules, planner.comma_separated)
+        evidence[name], style, converted = _fit(values, origin, column, seen, look, context)
         if column.wider:
             evidence[name] |= observe_outgrown(values, origin, column, seen, rules, records.locations.line)
             if converted.misfits is not None:
-                _, converted = _fit(values, origin, column.widest, seen, look, planner)
+                _, style, converted = _fit(values, origin, column.widest, seen, look, context)
         if converted.misfits is not None:
             row = first_true(converted.misfits)
             if column.limit:
                 evidence[name][UNFIT] = example_at(values, row, records.locations.line)
-            reason = misfit_reason(values, row, column, converted.hint)
+            [reason] = misfit_reasons(values, [row], origin, column, style, rules)
             misfits = pc.or_(misfits, converted.misfits)
             rejects.append(Reject(records.locations.line(row), reason, ""))
     good, bad = misfits.false_count, len(records.rejects) + misfits.true_count
@@ -80,21 +83,22 @@ def _repeating(rows: pa.RecordBatch, names: list[str], known: Evidence, rules: R
 
 
 def _fit(
-    values: pa.Array, origin: Origin, column: Column, seen: Facts, look: Callable[[], Facts], planner: Planner
-) -> tuple[Facts, Converted]:
-    """Find how values are spelled and which do not fit, for a column of a given type."""
-    options = planner.rules.options
-    told = options.decimal_mark if column.kind in NUMBERS else options.date_order
-    converted = convert(values, origin, column, told, planner.rules)
-    if column.kind not in NUMBERS | DATETIMES or (
-        converted.plain and _PLAIN_FACT[column.kind] in seen and Shape.COMMA_DECIMAL not in seen
+    values: pa.Array, origin: Origin, column: Column, seen: Facts, look: Callable[[], Facts], context: Context
+) -> tuple[Facts, str | None, Converted]:
+    """Find how values are spelled, the style to read them in and which do not fit, for a column of a given type."""
+    rules = context.rules
+    kind = rules.kind_read(column)
+    told = rules.options.decimal_mark if kind in NUMBERS else rules.options.date_order
+    converted = convert(values, origin, column, told, rules)
+    if kind not in NUMBERS | DATETIMES or (
+        converted.plain and _PLAIN_FACT[kind] in seen and Shape.COMMA_DECIMAL not in seen
     ):
-        return {}, converted
+        return {}, told, converted
     facts = look()
     try:
-        style = style_for(column.kind, facts | seen, Context(planner.rules, planner.comma_separated))
+        style = style_for(kind, facts | seen, context)
     except AmbiguousValues:  # the rest of the file may settle it, so these are not counted as bad
-        return facts, Converted(values)
+        return facts, None, Converted(values)
     if not style and facts.keys() & {Shape.AMBIGUOUS_POINT, Shape.AMBIGUOUS_COMMA}:  # likewise
-        return facts, Converted(values)
-    return facts, converted if style == told else convert(values, origin, column, style, planner.rules)
+        return facts, None, Converted(values)
+    return facts, style, converted if style == told else convert(values, origin, column, style, rules)

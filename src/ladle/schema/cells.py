@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,14 +13,6 @@ NAN_WORDS = ("NaN", "nan")
 NULL_WORDS = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "Null", "None", "\\N", *NAN_WORDS)
 _FEW_VALUES = 500
 """Up to here a kernel costs more to call than to run, so a check that might spare one does not pay."""
-
-
-class Reading(NamedTuple):
-    """Values as a column will hold them. Those that do not fit are null here."""
-
-    values: pa.Array
-    hint: str = ""
-    """Advice for the values that do not fit."""
 
 
 def matches(texts: pa.Array, pattern: str) -> pa.Array:

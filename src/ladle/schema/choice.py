@@ -2,19 +2,22 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from ladle.errors import Ambiguous
 from ladle.messages import Message, Text, Value, Way
 from ladle.schema import evidence as fact
+from ladle.schema.advice import types_reading
 from ladle.schema.columns import DATETIMES, NUMBERS, Kind
 from ladle.schema.convert import Rules, quoted
 from ladle.schema.datetimes import DAY_FIRST, MONTH_FIRST
 from ladle.schema.evidence import Evidence, Example, Facts
 from ladle.schema.numbers import COMMA, POINT, Shape
+from ladle.spellings import MONEY
 
+_NEGATED = {fact.NEGATED.format(shape): shape for shape in Shape}
 _FAMILIES = {
-    "numbers": tuple(Shape),
+    "numbers": (*Shape, *_NEGATED),
     "dates": (fact.DAY, fact.CLOCK, fact.ZONE, fact.SHORT_YEAR),
     "true and false": (fact.BOOLEAN,),
     "JSON": (fact.JSON,),
@@ -25,6 +28,7 @@ _ONLY_POINT = [shape for shape in Shape if not shape.comma]
 _ONLY_COMMA = [shape for shape in Shape if not shape.point]
 _EITHER_MARK = [Shape.AMBIGUOUS_COMMA, Shape.AMBIGUOUS_POINT]
 _ALMOST_A_NUMBER = re.compile(r"\W{0,3}\d[\d.,．' ]*(?:\W{0,3}| [^\W\d]{1,3})")  # noqa: RUF001
+_DIGITS = re.compile(r"\d+(?:\.\d+)?")
 _STAND_IN = re.compile(r"[^\w\s]{1,3}|#[A-Z/0]+[!?]|.*\d.*")
 _EITHER_ORDER = Message(Way("date_order", DAY_FIRST), " or ", Way("date_order", MONTH_FIRST))
 
@@ -52,6 +56,10 @@ class Choice:
     style: str | None = None
     surprising: bool = False
     """The column is text, although it looks like something else."""
+    types: tuple[str, ...] = ()
+    """The values of the option `type` that would read it as that."""
+    remark: Message = field(default_factory=Message)
+    """What its reader should know of how its values are read."""
 
 
 def choose(facts: Facts, context: Context) -> Choice:
@@ -59,20 +67,23 @@ def choose(facts: Facts, context: Context) -> Choice:
     families = sorted((first, name) for name, members in _FAMILIES.items() if (first := _first(facts, members)))
     if not families:
         return Choice(Kind.TEXT, "it holds no values")
+    family, types = families[0][1], _types_reading(facts.get(fact.TEXT))
     if fact.STRING in facts:
-        return Choice(Kind.TEXT, "the file marks values in it as text")
-    if (family := families[0][1]) == "text":
+        return _marked_as_text(facts, types)
+    if family == "text":
         first = families[0][0]
-        if _ALMOST_A_NUMBER.fullmatch(first.value) or (len(families) > 1 and _STAND_IN.fullmatch(first.value)):
-            expected = "date" if _first(facts, _FAMILIES["dates"]) else "plain number"
-            return Choice(Kind.TEXT, Text(cited(first), f" is no {expected}"), surprising=True)
+        is_stand_in = len(families) > 1 and _STAND_IN.fullmatch(first.value)
+        if types or is_stand_in or _ALMOST_A_NUMBER.fullmatch(first.value):
+            is_date = not types[0].startswith(Kind.DECIMAL) if types else _first(facts, _FAMILIES["dates"])
+            reason = Text(cited(first), " is no plain date" if is_date else " is no plain number")
+            return Choice(Kind.TEXT, reason, surprising=True, types=types)
         return Choice(Kind.TEXT, Text(cited(first), " is text"))
     if len(families) > 1:
         reason = Text(f"it starts with {family}, but ", cited(families[1][0]), " is not one")
-        return Choice(Kind.TEXT, reason, surprising=True)
+        return Choice(Kind.TEXT, reason, surprising=True, types=types if families[1][1] == "text" else ())
     try:
         if family == "numbers":
-            return _number(facts, context)
+            return _in_a_ledger(facts, context) if _first(facts, _NEGATED) else _number(facts, context)
         if family == "dates":
             return _datetime(facts, context)
     except AmbiguousValues as ambiguity:
@@ -84,7 +95,7 @@ def choose(facts: Facts, context: Context) -> Choice:
 def style_for(kind: Kind, facts: Facts, context: Context) -> str | None:
     """Return the decimal mark or day order of a column whose type is given, or None if it needs neither."""
     if kind in NUMBERS:
-        return _decimal_mark(facts, context, kind)
+        return _decimal_mark(_signed(facts), context, kind)
     if kind not in DATETIMES:
         return None
     rules = context.rules
@@ -106,6 +117,37 @@ def expects_decimal_commas(evidence: Evidence, semicolon_separated: bool) -> boo
     return has_commas or (semicolon_separated and not has_points)
 
 
+def may_be_codes(facts: Facts) -> bool:
+    """Return whether later values may yet show these numbers to be versions or the like."""
+    return Shape.POINT_DECIMAL in facts and fact.QUANTITY not in facts
+
+
+def _types_reading(example: Example | None) -> tuple[str, ...]:
+    """Digits alone are more likely an id than a date."""
+    return types_reading(example.value) if example and not _DIGITS.fullmatch(example.value) else ()
+
+
+def _marked_as_text(facts: Facts, types: tuple[str, ...]) -> Choice:
+    if (first := facts.get(fact.NUMBERS_AS_TEXT)) and first == facts[fact.TEXT]:
+        kind = Kind.INTEGER if re.fullmatch(r"-?\d{1,18}", first.value.strip()) else Kind.DECIMAL
+        return Choice(Kind.TEXT, "the workbook stores numbers in it as text", surprising=True, types=(kind,))
+    return Choice(Kind.TEXT, "the file marks values in it as text", surprising=bool(types), types=types)
+
+
+def _signed(facts: Facts) -> Facts:
+    """Return the facts as if each number had its minus in front."""
+    return {shape.value: facts[name] for name, shape in _NEGATED.items() if name in facts} | facts
+
+
+def _in_a_ledger(facts: Facts, context: Context) -> Choice:
+    """Brackets are a sign only among amounts. Elsewhere they are a footnote's, or a standard error's."""
+    choice, first = _number(_signed(facts), context), min(facts[name] for name in _NEGATED if name in facts)
+    if choice.kind is Kind.INTEGER or not _first(facts, Shape):
+        reason = Text(cited(first), " may be a negative number")
+        return Choice(Kind.TEXT, reason, surprising=True, types=(f"{Kind.DECIMAL}:{MONEY}",))
+    return replace(choice, remark=Message(cited(first), " is read as negative"))
+
+
 def _number(facts: Facts, context: Context) -> Choice:
     told = context.rules.options.decimal_mark
     mark = _decimal_mark(facts, context, None)
@@ -115,6 +157,11 @@ def _number(facts: Facts, context: Context) -> Choice:
         raise AmbiguousValues(
             cited(comma), " may be a list or a code; if it is a number, give ", Way("decimal_mark", COMMA)
         )
+    for digit in range(1, 10) if not told and may_be_codes(facts) else ():
+        short, padded = (facts.get(code.format(digit)) for code in (fact.SHORT_CODE, fact.PADDED_CODE))
+        if short and padded:
+            reason = Text(cited(short), " and ", cited(padded), " may be codes, in which a last zero counts")
+            return Choice(Kind.TEXT, reason, surprising=True, types=(Kind.DECIMAL,))
     kinds = {shape: shape.comma if mark == COMMA else shape.point for shape in Shape if shape in facts}
     if context.rules.traits.free_decimals and fact.SCIENTIFIC not in facts:
         kinds = {shape: Kind.DECIMAL if kind is Kind.FLOAT else kind for shape, kind in kinds.items()}
@@ -153,7 +200,7 @@ def _decimal_mark(facts: Facts, context: Context, kind: Kind | None) -> str | No
     if not comma and not context.expects_decimal_commas and context.remembered != COMMA:
         is_whole = kind is Kind.INTEGER
         thousands_are_likely = is_whole or (kind and context.comma_separated)
-        fractions_are_likely = not is_whole or context.comma_separated
+        fractions_are_likely = (not is_whole or context.comma_separated) and context.rules.spelling != MONEY
         commas_are_clear = thousands_are_likely or Shape.AMBIGUOUS_COMMA not in facts
         if commas_are_clear and (fractions_are_likely or Shape.AMBIGUOUS_POINT not in facts):
             return None

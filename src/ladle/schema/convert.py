@@ -4,19 +4,18 @@ The forms: int64, float64 or float32, bool, date32, timestamps in microseconds, 
 for what the database reads best from text (exact decimals, JSON, its own types).
 """
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.options import Options
-from ladle.schema import datetimes, numbers
+from ladle.schema import datetimes, numbers, patterns
+from ladle.schema.amounts import Amounts
 from ladle.schema.cells import (
     NAN_WORDS,
     NULL_WORDS,
-    Reading,
     keep,
     matches,
     may_hold,
@@ -26,18 +25,37 @@ from ladle.schema.cells import (
     without_words,
 )
 from ladle.schema.columns import DATETIMES, NUMBERS, Column, Kind, Traits
-from ladle.schema.origin import Origin
+from ladle.schema.origin import Origin, is_of_cells
+from ladle.spellings import EPOCH, EPOCH_MS, split_type
 
 TRUE_WORDS, _FALSE_WORDS = ("true", "t", "yes", "y", "on", "1"), ("false", "f", "no", "n", "off", "0")
+_TYPED_DATETIME = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)?)?"
 _NO_FRACTION = {"ms": ".000", "us": ".000000", "ns": ".000000000"}
 
 
 @dataclass(frozen=True)
 class Rules:
-    """The options and database traits that a conversion depends on."""
+    """The options and database traits that a conversion depends on, and what is known of the column besides."""
 
     options: Options
     traits: Traits
+    kind: Kind | None = None
+    """The type that the options state."""
+    spelling: str = ""
+    of_cells: bool = False
+    """The column is a workbook's, where dates and numbers stand among text."""
+
+    def stating(self, stated: str) -> "Rules":
+        """Return the rules for a column with that value of the option `type`."""
+        base, spelling = split_type(stated)
+        return replace(self, kind=Kind(base), spelling=spelling)
+
+    def of(self, field: pa.Field) -> "Rules":
+        return replace(self, of_cells=True) if is_of_cells(field) else self
+
+    def kind_read(self, column: Column) -> Kind:
+        """Return what values are read as. A text column gets the plain text of what a spelling reads."""
+        return self.kind if self.kind and self.spelling and column.kind not in NUMBERS | DATETIMES else column.kind
 
 
 class Converted(NamedTuple):
@@ -45,17 +63,56 @@ class Converted(NamedTuple):
     plain: bool = False
     """All values fit in the default spelling of the column's kind, so they add no evidence."""
     misfits: pa.Array | None = None
-    hint: str = ""
 
 
 def convert(values: pa.Array, origin: Origin, column: Column, style: str | None, rules: Rules) -> Converted:
     """Convert the values for the column. `style` is its decimal mark or day order, if it has one."""
+    if values.type == pa.string():
+        values = without_words(values, tuple(rules.options.null_words))
+    if not rules.spelling:
+        return _convert(values, origin, column, style, rules)
+    present, origin = present_texts(values, origin)
+    kind = rules.kind_read(column)
+    if kind in NUMBERS:
+        read = Amounts(present, rules.spelling, origin is Origin.CANONICAL).read(style or numbers.POINT)
+    else:
+        read = _spelled_datetimes(present, origin, kind, rules)
+        if kind is not column.kind:
+            read = as_strings(_convert(read, Origin.CANONICAL, Column("", kind), None, rules).values)
+    return _checked(present, _convert(read, Origin.CANONICAL, column, None, rules).values)
+
+
+def present_texts(values: pa.Array, origin: Origin) -> tuple[pa.Array, Origin]:
+    """Return the values as trimmed text without the usual words for NULL, and the origin of that."""
+    if values.type != pa.string():
+        values, origin = as_strings(values), Origin.CANONICAL
+    return without_words(tidied(values), NULL_WORDS), origin
+
+
+def _spelled_datetimes(texts: pa.Array, origin: Origin, kind: Kind, rules: Rules) -> pa.Array:
+    """Return what the spelling reads, natively or as ISO text. What the format itself has as a date stays that."""
+    is_typed = origin is Origin.CANONICAL or rules.of_cells
+    written = texts
+    if is_typed and rules.spelling in (EPOCH, EPOCH_MS):  # a float's text may have an exponent
+        written = numbers.as_plain(texts, numbers.POINT) if may_hold(texts, b"e") or may_hold(texts, b"E") else texts
+    read = patterns.read(written, rules.spelling)
+    if patterns.is_in_utc(rules.spelling) and kind is not Kind.TIMESTAMPTZ:
+        zone = rules.options.timezone
+        read = pc.local_timestamp(read.cast(pa.timestamp("us", zone))) if zone else read.cast(datetimes.NAIVE)
+    if is_typed and may_hold(texts, b"-") and (is_iso := matches(texts, _TYPED_DATETIME)).true_count:
+        spelled = as_strings(read)
+        agrees = pc.equal(*(pc.utf8_slice_codeunits(each, 0, len("2024-01-31")) for each in (spelled, texts)))
+        return keep(pc.coalesce(spelled, keep(texts, is_iso)), pc.invert(pc.and_not(is_iso, agrees.fill_null(True))))
+    if kind is Kind.DATE and not read.type.tz and (days := read.cast(pa.date32())).cast(read.type).equals(read):
+        return days
+    return read
+
+
+def _convert(values: pa.Array, origin: Origin, column: Column, style: str | None, rules: Rules) -> Converted:
     if values.type != pa.string():
         if (native := _native(values, column, rules)) is not None:
             return Converted(native, plain=True)
         values, origin = as_strings(values), Origin.CANONICAL
-    elif rules.options.null_words:
-        values = without_words(values, tuple(rules.options.null_words))
     if column.kind is Kind.TEXT:
         return _checked(values, _text(values, column, rules.traits))
     if column.kind in NUMBERS and origin is Origin.CANONICAL:
@@ -88,14 +145,12 @@ def is_binary(arrow_type: pa.DataType) -> bool:
     return arrow_type in (pa.binary(), pa.large_binary()) or bool(pa.types.is_fixed_size_binary(arrow_type))
 
 
-def misfit_reason(values: pa.Array, row: int, column: Column, hint: str) -> str:
+def misfit_reason(values: pa.Array, row: int, column: Column, cause: str) -> str:
     value = as_strings(values.slice(row, 1))[0].as_py()
     if "\0" in value:
         return f"{column.name}: the value holds a NUL character, which this database cannot store"
-    if column.kind in NUMBERS and re.fullmatch(r"\+\d+|-?0\d[\d.]*", value.strip()):
-        hint = "as a number it would lose its first character"
     type_name = column.declared or column.kind.value
-    return f"{column.name}: {quoted(value)} does not fit {type_name}" + (f" ({hint})" if hint else "")
+    return f"{column.name}: {quoted(value)} does not fit {type_name}" + (f" ({cause})" if cause else "")
 
 
 def quoted(value: str, max_length: int = 60) -> str:
@@ -104,10 +159,11 @@ def quoted(value: str, max_length: int = 60) -> str:
     return f"“{shown}{'…' if len(value) > max_length else ''}”"
 
 
-def _checked(present: pa.Array, reading: Reading) -> Converted:
-    if reading.values.null_count == present.null_count:
-        return Converted(reading.values)
-    return Converted(reading.values, False, pc.and_(present.is_valid(), reading.values.is_null()), reading.hint)
+def _checked(present: pa.Array, values: pa.Array) -> Converted:
+    """Find the misfits, which are null among the values."""
+    if values.null_count == present.null_count:
+        return Converted(values)
+    return Converted(values, misfits=pc.and_(present.is_valid(), values.is_null()))
 
 
 def _native(values: pa.Array, column: Column, rules: Rules) -> pa.Array | None:
@@ -142,7 +198,7 @@ def _read_plain(texts: pa.Array, column: Column, style: str | None, traits: Trai
     return None
 
 
-def _read(present: pa.Array, written: pa.Array, column: Column, style: str | None, rules: Rules) -> Reading:
+def _read(present: pa.Array, written: pa.Array, column: Column, style: str | None, rules: Rules) -> pa.Array:
     options, traits = rules.options, rules.traits
     if column.kind in NUMBERS:
         return numbers.read(present, column, traits, style or numbers.POINT)
@@ -151,15 +207,15 @@ def _read(present: pa.Array, written: pa.Array, column: Column, style: str | Non
         return parts.read(column, traits, style, options.timezone)
     if column.kind is Kind.BOOLEAN:
         place = pc.index_in(pc.ascii_lower(present), pa.array(TRUE_WORDS + _FALSE_WORDS))
-        return Reading(pc.less(place, len(TRUE_WORDS)))
+        return pc.less(place, len(TRUE_WORDS))
     return _text(keep(written, present.is_valid()), column, traits)
 
 
-def _text(texts: pa.Array, column: Column, traits: Traits) -> Reading:
+def _text(texts: pa.Array, column: Column, traits: Traits) -> pa.Array:
     if not traits.holds_nul and may_hold(texts, b"\0"):
         texts = keep(texts, pc.invert(pc.match_substring(texts, "\0")))
     if column.lossy_pattern:
         texts = keep(texts, pc.invert(matches(texts, column.lossy_pattern)))
     if column.length is not None:
         texts = keep(texts, pc.less_equal(pc.utf8_length(texts), column.length))
-    return Reading(texts)
+    return texts

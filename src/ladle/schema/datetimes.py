@@ -8,26 +8,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.schema.cells import (
-    Reading,
-    borders_of,
     bounds,
     keep,
     lengths,
-    matches,
     may_hold,
     per_distinct,
-    translated,
     try_cast,
 )
 from ladle.schema.columns import Column, Kind, Traits
+from ladle.schema.layouts import capture
 
 DAY_FIRST, MONTH_FIRST = "dmy", "mdy"
 NAIVE, INSTANT = pa.timestamp("us"), pa.timestamp("us", "UTC")
 ARROW_TYPES = {Kind.DATE: pa.date32(), Kind.TIMESTAMP: NAIVE, Kind.TIMESTAMPTZ: INSTANT}
 _ISO_BYTES = {Kind.DATE: 10, Kind.TIMESTAMP: 19, Kind.TIMESTAMPTZ: 20}
 
-_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_MONTH_NUMBERS = {name: number for number, full in enumerate(_MONTHS, 1) for name in (full, full[:3])} | {"sept": 9}
+MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_MONTH_NUMBERS = {name: number for number, full in enumerate(MONTHS, 1) for name in (full, full[:3])} | {"sept": 9}
 _DAYS = [
     re.compile(pattern, re.ASCII | re.IGNORECASE)
     for pattern in (
@@ -44,13 +41,11 @@ LIKE_A_DAY = (
     r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}|(?:\d\d?[-./ ]{0,2}[A-Za-z]{3,9}|[A-Za-z.]{3,9}[- ]\w{1,4})[-.,/ ]{0,2}\d{2,4}"
 )
 _LIKE_A_CLOCK = r"\d\d?:[\d:.,]+(?: ?[AaPp][Mm])?"
-_PARTS = rf"(?P<day>{LIKE_A_DAY})(?:(?P<gap>T|,? +)(?P<clock>{_LIKE_A_CLOCK})(?P<space> ?)(?P<zone>{_ZONE})?)?"
-_USUAL_BYTES = 64
-"""A longer value is seldom a datetime, and may be too large to copy."""
+LIKE_A_DATETIME = rf"(?P<day>{LIKE_A_DAY})(?:(?P<gap>T|,? +)(?P<clock>{_LIKE_A_CLOCK})(?P<space> ?)(?P<zone>{_ZONE})?)?"
 _REMEMBERED_DAYS = 8192
-_EPOCH = date(1970, 1, 1).toordinal()
-_SECOND, _DAY = 10**6, 86400 * 10**6
-_YEARS_1_TO_9999 = range((date.min.toordinal() - _EPOCH) * _DAY, (date.max.toordinal() + 1 - _EPOCH) * _DAY)
+EPOCH_DAY = date(1970, 1, 1).toordinal()
+SECOND, DAY = 10**6, 86400 * 10**6
+_YEARS_1_TO_9999 = range((date.min.toordinal() - EPOCH_DAY) * DAY, (date.max.toordinal() + 1 - EPOCH_DAY) * DAY)
 
 
 def read_plain(texts: pa.Array, column: Column, traits: Traits) -> pa.Array | None:
@@ -97,26 +92,23 @@ class DatetimeParts:
     def wall_time(self, order: str | None) -> pa.Array:
         """Return local time in microseconds since 1970. With no `order`, a day that needs one is null."""
         days = per_distinct(self._day, partial(_read_day, order=order, short_years=self._short_years), pa.int64())
-        return pc.add(pc.multiply(days, _DAY), self._time_of_day)
+        return pc.add(pc.multiply(days, DAY), self._time_of_day)
 
-    def read(self, column: Column, traits: Traits, order: str | None, timezone: str | None) -> Reading:
+    def read(self, column: Column, traits: Traits, order: str | None, timezone: str | None) -> pa.Array:
         wall = _at_scale(self.wall_time(order), column)
         naive = keep(wall, pc.invert(self.has_zone))
         if column.kind is Kind.DATE:
             days = keep(naive, pc.equal(self._time_of_day, 0)).cast(NAIVE).cast(pa.date32())
-            return Reading(days if traits.native_datetimes else as_text(days))
+            return days if traits.native_datetimes else as_text(days)
         offsets = per_distinct(keep(self._zone, self.has_zone), _read_zone, pa.int64())
-        instants, local = _in_range(pc.subtract(wall, offsets)).cast(INSTANT), naive.cast(NAIVE)
+        instants, local = in_range(pc.subtract(wall, offsets)).cast(INSTANT), naive.cast(NAIVE)
         if timezone and column.kind is Kind.TIMESTAMPTZ:
             instants, local = pc.coalesce(instants, _in_zone(local, timezone)), pa.nulls(len(local), NAIVE)
         elif timezone:
             local = pc.coalesce(local, pc.local_timestamp(instants.cast(pa.timestamp("us", timezone))))
         if not traits.native_datetimes:
-            return Reading(pc.coalesce(as_text(local), as_text(instants)))
-        values, other = (instants, local) if column.kind is Kind.TIMESTAMPTZ else (local, instants)
-        needs_zone = not timezone and other.null_count < len(other)
-        hint = "the timezone option converts between times with and without a zone" if needs_zone else ""
-        return Reading(values, hint)
+            return pc.coalesce(as_text(local), as_text(instants))
+        return instants if column.kind is Kind.TIMESTAMPTZ else local
 
     @cached_property
     def _time_of_day(self) -> pa.Array:
@@ -127,37 +119,12 @@ class DatetimeParts:
 
 
 def _split(texts: pa.Array) -> list[pa.Array]:
-    """Return each value's day, time of day and zone, or nulls if it is no datetime.
-
-    Capturing is slow, so it is done once for each layout, such as `00.00.0000 00:00`, and the values are cut alike.
-    """
-    if lengths(texts)[1] > _USUAL_BYTES:
-        texts = keep(texts, matches(texts, _PARTS))
-    nothing = [pa.nulls(len(texts), pa.string())] * 3
-    texts = texts.fill_null("") if texts.null_count else texts
-    encoded = translated(texts, b"123456789", b"0" * 9).dictionary_encode()
-    layouts = encoded.dictionary
-    found = pc.extract_regex(layouts, rf"\A{_PARTS}\z")
-    if found.null_count == len(found):
-        return nothing
-    first, *others = map(pc.binary_length, found.flatten())
-    sizes = [first.fill_null(pc.binary_length(layouts)), *(size.fill_null(0) for size in others)]
-    day, _, clock, _, zone = _cut(texts, sizes, encoded.indices)
-    is_datetime = found.is_valid().take(encoded.indices)
-    if may_hold(zone, b"+") or may_hold(zone, b"-"):  # a layout does not tell +02:00 from +29:00
-        is_datetime = pc.and_(is_datetime, per_distinct(zone, _is_zone_or_empty, pa.bool_()))
-    return [keep(part, is_datetime) for part in (day, clock, zone)]
-
-
-def _cut(texts: pa.Array, sizes: list[pa.Array], layouts: pa.Array) -> list[pa.Array]:
-    """Cut each value into parts. `sizes` has each part's size by layout, and `layouts` each value's layout."""
-    parts, count = len(sizes), len(sizes[0])
-    places = pa.arange(0, parts * count)
-    in_order = pc.add(pc.multiply(pc.remainder(places, parts), count), pc.divide(places, parts))
-    by_layout = pa.FixedSizeListArray.from_arrays(pa.concat_arrays(sizes).take(in_order), parts)
-    borders = pc.cumulative_sum(pa.concat_arrays([borders_of(texts)[:1], by_layout.take(layouts).values]))
-    cells = pa.Array.from_buffers(pa.string(), parts * len(texts), [None, borders.buffers()[1], texts.buffers()[2]])
-    return [cells.take(pa.arange(part, len(cells), parts)) for part in range(parts)]
+    """Return each value's day, time of day and zone, or nulls if it is no datetime."""
+    *_, zone = parts = capture(texts, LIKE_A_DATETIME, "day", "clock", "zone")
+    if not may_hold(zone, b"+") and not may_hold(zone, b"-"):
+        return parts
+    is_zone = per_distinct(zone, _is_zone_or_empty, pa.bool_())  # a layout does not tell +02:00 from +29:00
+    return [keep(part, is_zone) for part in parts]
 
 
 def _is_zone_or_empty(text: str) -> bool:
@@ -183,7 +150,7 @@ def _read_day(text: str, order: str | None, short_years: bool) -> int | None:
     if not (1700 <= year <= 2200 or year == 9999 or _ISO_DAY.fullmatch(text) or "first" in parts):
         return None  # 1234-5-6 and 12MAR1234 are more likely codes
     try:
-        return date(year, month, day).toordinal() - _EPOCH
+        return date(year, month, day).toordinal() - EPOCH_DAY
     except ValueError:
         return None
 
@@ -195,12 +162,12 @@ def _read_clock(text: str) -> int | None:
     if int(hour) not in (range(1, 13) if half else range(24)):
         return None
     hours = int(hour) % 12 + (12 if half.upper() == "PM" else 0) if half else int(hour)
-    return (hours * 3600 + int(minute) * 60 + int(second or 0)) * _SECOND + int(fraction.ljust(6, "0"))
+    return (hours * 3600 + int(minute) * 60 + int(second or 0)) * SECOND + int(fraction.ljust(6, "0"))
 
 
 def _read_zone(text: str) -> int:
     digits = re.sub(r"\D", "", text).ljust(4, "0")
-    return (-1 if "-" in text else 1) * (int(digits[:2]) * 3600 + int(digits[2:]) * 60) * _SECOND
+    return (-1 if "-" in text else 1) * (int(digits[:2]) * 3600 + int(digits[2:]) * 60) * SECOND
 
 
 def _in_zone(local: pa.Array, timezone: str) -> pa.Array:
@@ -208,10 +175,10 @@ def _in_zone(local: pa.Array, timezone: str) -> pa.Array:
     early, late = (
         pc.assume_timezone(local, timezone, ambiguous=end, nonexistent=end) for end in ("earliest", "latest")
     )
-    return _in_range(keep(early, pc.equal(early, late)).cast(pa.int64())).cast(INSTANT)
+    return in_range(keep(early, pc.equal(early, late)).cast(pa.int64())).cast(INSTANT)
 
 
-def _in_range(micros: pa.Array) -> pa.Array:
+def in_range(micros: pa.Array) -> pa.Array:
     return keep(micros, pc.and_(pc.greater_equal(micros, _YEARS_1_TO_9999[0]), pc.less(micros, _YEARS_1_TO_9999.stop)))
 
 

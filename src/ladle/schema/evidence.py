@@ -6,6 +6,7 @@ evidence of a file is the same however it is cut into batches.
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Set
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -13,7 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.errors import BadFile
-from ladle.schema import datetimes, numbers
+from ladle.schema import datetimes, numbers, patterns
+from ladle.schema.amounts import Amounts
 from ladle.schema.cells import (
     NAN_WORDS,
     NULL_WORDS,
@@ -30,10 +32,11 @@ from ladle.schema.cells import (
     without_words,
 )
 from ladle.schema.columns import Column, Kind
-from ladle.schema.convert import Rules, as_strings, is_binary
+from ladle.schema.convert import Rules, as_strings, is_binary, present_texts
 from ladle.schema.names import MAX_COLUMNS, fold
 from ladle.schema.numbers import Shape
 from ladle.schema.origin import Origin
+from ladle.spellings import MONEY, PERCENT
 
 # Besides these, each `Shape` is a fact, and so is each day order.
 TEXT, BOOLEAN, JSON, BINARY = "text", "boolean", "json", "binary"
@@ -42,11 +45,22 @@ SHORT_YEAR, INEXACT, TOO_LONG, NAN, TOTAL = "short year", "inexact", "too long",
 LONG_FRACTION, NULL_WORD, STRING = "long fraction", "null word", "string"
 SCIENTIFIC = "scientific"
 """A value that the format types as a float, an infinity, or an exponent other than a small negative one."""
+QUANTITY = "quantity"
+"""A number that is not written like a version or a section, as 1.10 is."""
+SHORT_CODE, PADDED_CODE = "code .{}", "code .{}0"
+"""With a digit filled in: a number such as 1.1, and one such as 1.10."""
+NEGATED = "({})"
+"""With a `Shape` filled in: a number whose sign is written as in a ledger."""
+NUMBERS_AS_TEXT = "numbers as text"
+CURRENCY = "currency "
+"""Followed by its sign or code."""
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totaal|totale|totalt):?", re.IGNORECASE)
 _WORD = re.compile(rf"(?!(?i:true|false|inf|infinity)\Z|{datetimes.LIKE_A_DAY})[^\W\d]")
 """The start of a value that is neither a number, nor a date, nor true or false."""
 _ANY_NUMBER = "|".join(shape.pattern for shape in Shape)
+_CODE = r"(?:0|[1-9]\d{0,2})\.(?:0|[1-9]\d?)"
+_DOLLAR_THOUSANDS = r"[-(]?[$£] ?[-(]?[1-9]\d{0,2},\d{3}\)?"
 _ADDED_COLUMNS = 3
 """The columns for each row's file, line and load."""
 _AS_TYPED = {
@@ -109,17 +123,23 @@ def observe_new(
     values: pa.Array, origin: Origin, rules: Rules, line_of: Callable[[int], int], known: Facts | None = None
 ) -> Facts:
     """Return the facts of a column whose type is still open, stopping early once it is known to be text."""
-    if origin is Origin.LITERAL and values.type == pa.string() and not rules.options.type:
+    if origin is Origin.LITERAL and values.type == pa.string() and not rules.kind:
         written = without_words(values, tuple(rules.options.null_words)).is_valid()
         if written.true_count:
-            return dict.fromkeys((TEXT, STRING), example_at(values, first_true(written), line_of))
-    if origin is Origin.WRITTEN and not rules.options.type and (row := _first_of_words(values, rules)) is not None:
+            facts = (TEXT, STRING, NUMBERS_AS_TEXT) if rules.of_cells and _are_numbers(values) else (TEXT, STRING)
+            return dict.fromkeys(facts, example_at(values, first_true(written), line_of))
+    if origin is Origin.WRITTEN and not rules.kind and (row := _first_of_words(values, rules)) is not None:
         return {TEXT: (known or {}).get(TEXT) or example_at(values, row, line_of)}
-    if len(values) > 10 * _PREVIEW_ROWS and not rules.options.type:
+    if len(values) > 10 * _PREVIEW_ROWS and not rules.kind:
         first = observe(values[:_PREVIEW_ROWS], origin, rules, line_of, known)
         if TEXT in first or (TOTAL not in first and only_repeats(values, origin, first.keys(), rules)):
             return first
     return observe(values, origin, rules, line_of, known)
+
+
+def _are_numbers(texts: pa.Array) -> bool:
+    present = without_words(tidied(texts), NULL_WORDS)
+    return bool(_shape_of(first_value(present))) and all_match(present, _ANY_NUMBER)
 
 
 def _first_of_words(values: pa.Array, rules: Rules) -> int | None:
@@ -140,6 +160,8 @@ def _first_of_words(values: pa.Array, rules: Rules) -> int | None:
 def only_repeats(values: pa.Array, origin: Origin, known: Set[str], rules: Rules) -> bool:
     """Return True if a quick check proves that these are plain numbers which cannot change the column's type."""
     if values.type != pa.string() or origin not in (Origin.WRITTEN, Origin.CANONICAL) or Shape.COMMA_DECIMAL in known:
+        return False
+    if rules.spelling or QUANTITY not in known:
         return False
     texts, traits = without_words(values, _QUIET_NULL_WORDS), rules.traits
     longest = lengths(texts)[1]
@@ -163,6 +185,9 @@ def only_repeats(values: pa.Array, origin: Origin, known: Set[str], rules: Rules
 
 def _facts(values: pa.Array, origin: Origin, rules: Rules) -> Iterator[tuple[str, int]]:
     """Yield each fact with a row that shows it."""
+    if rules.spelling:
+        yield from _stated_facts(values, origin, rules)
+        return
     if values.type != pa.string():
         yield from _native_facts(values, rules)
         return
@@ -183,6 +208,27 @@ def _facts(values: pa.Array, origin: Origin, rules: Rules) -> Iterator[tuple[str
     yield from _spelling_facts(rest, origin, rules)
 
 
+def _stated_facts(values: pa.Array, origin: Origin, rules: Rules) -> Iterator[tuple[str, int]]:
+    """Yield what a stated spelling leaves open: the zone of datetimes, and the decimal mark and size of amounts."""
+    written = without_words(values, tuple(rules.options.null_words)) if values.type == pa.string() else values
+    texts, origin = present_texts(written, origin)
+    if rules.kind is not Kind.DECIMAL:
+        has_zone = patterns.has_zone(rules.spelling) or getattr(values.type, "tz", None)
+        yield from _if_any(ZONE if has_zone else CLOCK, texts.is_valid())
+        return
+    amounts = Amounts(texts, rules.spelling, origin is Origin.CANONICAL)
+    if rules.spelling == PERCENT and (scale := rules.traits.usual_scale):
+        rules = replace(rules, traits=replace(rules.traits, usual_scale=scale - 2))
+    for fact, row in _spelling_facts(amounts.written, Origin.WRITTEN, rules):
+        yield fact, row
+        if fact is Shape.AMBIGUOUS_COMMA:
+            yield from _if_any(Shape.COMMA_THOUSANDS, matches(texts, _DOLLAR_THOUSANDS))
+    typed = _spelling_facts(amounts.typed, Origin.CANONICAL, rules)
+    yield from ((fact, row) for fact, row in typed if not isinstance(fact, Shape))
+    if rules.spelling == MONEY:
+        yield from ((CURRENCY + unit, row) for unit, row in amounts.units())
+
+
 def _spelling_facts(texts: pa.Array, origin: Origin, rules: Rules) -> Iterator[tuple[str, int]]:
     """Yield the facts of trimmed values. Most columns are spelled like their first value, so that is tried first."""
     if texts.null_count == len(texts):
@@ -198,8 +244,15 @@ def _spelling_facts(texts: pa.Array, origin: Origin, rules: Rules) -> Iterator[t
     if is_number.true_count:
         found = keep(texts, is_number)
         yield from _number_facts(found, dict(_shapes_in(found)), origin, rules)
-    if is_number.false_count:
-        yield from _other_facts(keep(texts, pc.invert(is_number)), rules)
+    if not is_number.false_count:
+        return
+    others = keep(texts, pc.invert(is_number))
+    if (signed := numbers.with_minus(others)) is not others:
+        negated = keep(signed, matches(signed, _ANY_NUMBER))
+        for fact, row in _number_facts(negated, dict(_shapes_in(negated)), origin, rules):
+            yield NEGATED.format(fact) if isinstance(fact, Shape) else fact, row
+        others = keep(others, negated.is_null())
+    yield from _other_facts(others, rules)
 
 
 def _all_have(shape: Shape, texts: pa.Array, rules: Rules) -> bool:
@@ -221,6 +274,22 @@ def _number_facts(texts: pa.Array, shapes: dict[Shape, int], origin: Origin, rul
     if _has_floats(shapes):
         yield from _if_any(SCIENTIFIC, pc.invert(matches(texts, f"[^a-zA-Z]*(?:{numbers.SMALL_EXPONENT})?")))
     yield from _size_facts(texts, set(shapes), rules)
+    if origin is Origin.WRITTEN and shapes.keys() == {Shape.POINT_DECIMAL} and _are_like_codes(texts):
+        yield from _code_facts(texts)
+    elif shapes:
+        yield QUANTITY, min(shapes.values())
+
+
+def _are_like_codes(texts: pa.Array) -> bool:
+    return bool(re.fullmatch(_CODE, first_value(texts))) and all_match(texts, _CODE)
+
+
+def _code_facts(texts: pa.Array) -> Iterator[tuple[str, int]]:
+    endings = pc.utf8_slice_codeunits(texts, -2)
+    for ending in endings.drop_null().unique().to_pylist():
+        if ending[0] == numbers.POINT or ending[1] == "0":
+            fact = SHORT_CODE.format(ending[1]) if ending[0] == numbers.POINT else PADDED_CODE.format(ending[0])
+            yield fact, first_true(pc.equal(endings, ending))
 
 
 def _size_facts(texts: pa.Array, shapes: set[Shape], rules: Rules) -> Iterator[tuple[str, int]]:
@@ -234,7 +303,7 @@ def _size_facts(texts: pa.Array, shapes: set[Shape], rules: Rules) -> Iterator[t
     marks = [numbers.POINT] if all(shape.point for shape in shapes) else [numbers.POINT, numbers.COMMA]
 
     def lost(part: pa.Array, kind: Kind) -> pa.Array:
-        readings = (numbers.read(part, Column("", kind), rules.traits, mark).values for mark in marks)
+        readings = (numbers.read(part, Column("", kind), rules.traits, mark) for mark in marks)
         return pc.and_(part.is_valid(), pc.coalesce(*readings).is_null())
 
     # One example is enough, and a column of long ids has one at once.
@@ -292,6 +361,8 @@ def _datetime_facts(texts: pa.Array, rules: Rules) -> Iterator[tuple[str, int]]:
 
 def _native_facts(values: pa.Array, rules: Rules) -> Iterator[tuple[str, int]]:
     given, first = values.type, first_valid(values)
+    if pa.types.is_floating(given) or pa.types.is_decimal(given) or pa.types.is_integer(given):
+        yield QUANTITY, first
     if pa.types.is_floating(given):
         yield from ((Shape.POINT_EXPONENT, first), (SCIENTIFIC, first))
         yield from _if_any(NAN, pc.is_nan(values))

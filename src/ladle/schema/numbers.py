@@ -11,11 +11,11 @@ import pyarrow.compute as pc
 
 from ladle.schema.cells import (
     NAN_WORDS,
-    Reading,
     all_match,
     bounds,
     keep,
     lengths,
+    matches,
     matching,
     may_hold,
     per_distinct,
@@ -27,9 +27,11 @@ from ladle.schema.columns import INT64, Column, Kind, Traits
 POINT, COMMA = ".", ","
 MAX_EXPONENT = 400
 _WHOLE = r"(?:0|[1-9]\d*)"
-_SPACES = " '\u00a0\u202f\u2019"
+GROUP_SPACES = " '\u00a0\u202f\u2019"
 _INFINITY = "(?:inf|Inf|Infinity|INF)"
 _PLAIN = rf"-?{_WHOLE}(?:\.\d+)?"
+_FIGURE = rf"(?:[\d.,{GROUP_SPACES}]*\d)"
+_LEDGER = rf"\({_FIGURE}\)|{_FIGURE}-"
 ANY_EXPONENT = r"[eE][-+]?\d+"
 SMALL_EXPONENT = r"[eE]-\d\d?"
 """The exponent with which programs print a small fraction among plain ones: 0.25, 5e-05."""
@@ -55,7 +57,7 @@ def _grouped(mark: str) -> str:
     """Return a pattern for whole numbers with the thousands separators that go with that decimal mark."""
     other = r"\." if mark == COMMA else ","
     lakhs = r"|[1-9]\d?(?:,\d\d)+,\d{3}" if mark == POINT else ""
-    return rf"(?:[1-9]\d{{0,2}}(?:(?:{other}\d{{3}})+|(?:[{_SPACES}]\d{{3}})+){lakhs})"
+    return rf"(?:[1-9]\d{{0,2}}(?:(?:{other}\d{{3}})+|(?:[{GROUP_SPACES}]\d{{3}})+){lakhs})"
 
 
 class Shape(StrEnum):
@@ -68,7 +70,7 @@ class Shape(StrEnum):
     HUGE_INTEGER = "huge", r"-?[1-9]\d{18,}", _D, _D, _WEAK
     AMBIGUOUS_POINT = "1.234", r"-?[1-9]\d{0,2}\.\d{3}", _D, _I
     AMBIGUOUS_COMMA = "1,234", r"-?[1-9]\d{0,2},\d{3}", _I, _D
-    SPACED_THOUSANDS = "1 234", rf"-?[1-9]\d{{0,2}}(?:[{_SPACES}]\d{{3}}){{1,5}}", _I, _I, _WEAK
+    SPACED_THOUSANDS = "1 234", rf"-?[1-9]\d{{0,2}}(?:[{GROUP_SPACES}]\d{{3}}){{1,5}}", _I, _I, _WEAK
     LIKE_AN_IP = "1.234.567.890", r"[1-9]\d{0,2}(?:\.\d{3}){3}", None, _I, _WEAK
     COMMA_THOUSANDS = "1,234,567", r"-?(?:[1-9]\d{0,2}(?:,\d{3}){1,5}|[1-9]\d?(?:,\d\d){1,6},\d{3})", _I, None
     POINT_THOUSANDS = "1.234.567", r"-?[1-9]\d{0,2}(?:\.\d{3}){1,5}", None, _I
@@ -104,23 +106,48 @@ def are_plain(texts: pa.Array, exponent: str) -> bool:
     return all_match(texts, f"{_PLAIN}(?:{exponent})?")
 
 
-def read(texts: pa.Array, column: Column, traits: Traits, mark: str) -> Reading:
+def read(texts: pa.Array, column: Column, traits: Traits, mark: str) -> pa.Array:
     """Read numbers in any spelling that the decimal mark allows."""
-    sign = "-?" if column.kind is Kind.INTEGER else "[-+]?"  # +4930123 is a phone number, not a quantity
-    point = re.escape(mark)
-    number = rf"{sign}(?:(?:{_WHOLE}|{_grouped(mark)})(?:{point}\d*)?|{point}\d+)(?:{ANY_EXPONENT})?"
-    if column.kind is Kind.FLOAT and traits.holds_infinity:
-        number += f"|{sign}{_INFINITY}"
-    if column.kind is Kind.FLOAT and traits.holds_nan:
-        number = "|".join([number, *NAN_WORDS])
-    plain = _respelled(matching(texts, number), mark)
-    taken = f"{_PLAIN}(?:{_exponent_taken(column, traits)})?"
-    if column.kind is not Kind.FLOAT and (usual := matching(plain, taken)) is not plain:
-        plain = pc.coalesce(usual, per_distinct(keep(plain, usual.is_null()), _written_out, pa.string()))
     if column.kind is Kind.INTEGER:
+        plain = as_plain(texts, mark, sign="-?")  # +4930123 is a phone number, not a quantity
         plain = pc.replace_substring_regex(plain, r"\.0+$", "") if may_hold(plain, b".") else plain
-        return Reading(within(matching(plain, _INT64).cast(pa.int64()), column.integers))
-    return Reading(_fit(plain, column, traits))
+        return within(matching(plain, _INT64).cast(pa.int64()), column.integers)
+    if column.kind is Kind.DECIMAL:
+        return _fit(as_plain(with_minus(texts), mark, _exponent_taken(column, traits)), column, traits)
+    infinities = [f"[-+]?{_INFINITY}"] if traits.holds_infinity else []
+    pattern = "|".join([_number(mark, "[-+]?"), *infinities, *(NAN_WORDS if traits.holds_nan else ())])
+    return _fit(_respelled(matching(with_minus(texts), pattern), mark), column, traits)
+
+
+def as_plain(texts: pa.Array, mark: str, exponent: str = "", sign: str = "[-+]?") -> pa.Array:
+    """Return numbers as programs write them, with no exponent but that one, and null for other values."""
+    plain = _respelled(matching(texts, _number(mark, sign)), mark)
+    if (usual := matching(plain, f"{_PLAIN}(?:{exponent})?")) is plain:
+        return plain
+    return pc.coalesce(usual, per_distinct(keep(plain, usual.is_null()), _written_out, pa.string()))
+
+
+def with_minus(texts: pa.Array) -> pa.Array:
+    """Return the values with `(1.75)` and `1.75-`, as ledgers have it, as `-1.75`; the same array if there are none."""
+    if not may_hold(texts, b")") and not (may_hold(texts, b"-") and pc.ends_with(texts, "-").true_count):
+        return texts
+    if not (is_ledger := matches(texts, _LEDGER)).true_count:
+        return texts
+    return pc.if_else(is_ledger, pc.binary_join_element_wise("-", pc.ascii_trim(texts, "()-"), ""), texts)
+
+
+def shifted(plain: pa.Array, places: int) -> pa.Array:
+    """Return plain numbers with the point moved that many places to the right, so that no digit changes."""
+    join, cut = pc.binary_join_element_wise, pc.utf8_slice_codeunits
+    sign = pc.if_else(pc.starts_with(plain, "-"), "-", "")
+    halves = pc.split_pattern(join(pc.ascii_ltrim(plain, "-"), POINT, ""), POINT)
+    whole, fraction = pc.list_element(halves, 0), pc.list_element(halves, 1)
+    if places < 0:
+        whole = pc.ascii_lpad(whole, 1 - places, "0")
+        return join(sign, cut(whole, 0, places), POINT, cut(whole, places), fraction, "")
+    fraction = pc.ascii_rpad(fraction, places, "0")
+    whole = pc.ascii_lpad(pc.ascii_ltrim(join(whole, cut(fraction, 0, places), ""), "0"), 1, "0")
+    return pc.ascii_rtrim(join(sign, whole, POINT, cut(fraction, places), ""), POINT)
 
 
 def within(integers: pa.Array, allowed: range) -> pa.Array:
@@ -144,9 +171,14 @@ def as_floats(plain: pa.Array, single: bool = False) -> pa.Array:
     return keep(floats, pc.invert(pc.is_in(plain, pa.array(lost, pa.string())))) if lost else floats
 
 
+def _number(mark: str, sign: str) -> str:
+    point = re.escape(mark)
+    return rf"{sign}(?:(?:{_WHOLE}|{_grouped(mark)})(?:{point}\d*)?|{point}\d+)(?:{ANY_EXPONENT})?"
+
+
 def _respelled(numbers: pa.Array, mark: str) -> pa.Array:
     """Return the numbers with a decimal point, and with no plus sign or thousands separators."""
-    for separator in (POINT if mark == COMMA else COMMA, *_SPACES):
+    for separator in (POINT if mark == COMMA else COMMA, *GROUP_SPACES):
         if may_hold(numbers, separator.encode()):
             numbers = pc.replace_substring(numbers, separator, "")
     if may_hold(numbers, b"+"):

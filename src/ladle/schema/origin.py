@@ -15,9 +15,14 @@ class Origin(Enum):
     JSON = b"json"
     """Every value is a JSON object or array."""
 
-    def field(self, name: str) -> pa.Field:
-        return pa.field(name, pa.string(), metadata={b"ladle": self.value})
+    def field(self, name: str, *, of_cells: bool = False) -> pa.Field:
+        """With `of_cells`, each value had a type of its own, as in a workbook."""
+        return pa.field(name, pa.string(), metadata={b"ladle": self.value} | ({b"cells": b""} if of_cells else {}))
 
     @classmethod
     def of(cls, field: pa.Field) -> "Origin":
         return cls((field.metadata or {}).get(b"ladle", b""))
+
+
+def is_of_cells(field: pa.Field) -> bool:
+    return b"cells" in (field.metadata or {})

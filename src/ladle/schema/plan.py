@@ -9,6 +9,7 @@ from functools import cached_property, reduce
 from ladle.errors import Ambiguous, BadFile, Refused
 from ladle.messages import Message, Option, Text, Value, Way
 from ladle.schema import evidence as fact
+from ladle.schema.advice import ways_to_type
 from ladle.schema.choice import (
     AmbiguousValues,
     Choice,
@@ -16,6 +17,7 @@ from ladle.schema.choice import (
     choose,
     cited,
     expects_decimal_commas,
+    may_be_codes,
     style_for,
     would_lose_digits,
 )
@@ -42,6 +44,8 @@ class Binding:
     """The kind of a new column's values, which may be narrower than the kind that stores them."""
     widens: Column | None = field(default=None, compare=False)
     """The column as the table has it, if that is too narrow."""
+    may_be_codes: bool = field(default=False, compare=False)
+    """Even plain numbers may change the binding."""
 
 
 @dataclass(frozen=True)
@@ -96,20 +100,20 @@ class Planner:
         arrived = _pair_up(set(options.rename.values()), (renamed.get(name, name) for name in names))
         self._find("rename", (old for old, new in options.rename.items() if new not in arrived), names)
         wanted = self.wanted(names)
-        typed = self._find("type", options.type, wanted.values(), names)
-        forced = {name: Kind(options.type[given]) for name, given in typed.items()}
+        self._find("type", options.type, wanted.values(), names)
+        stated = self.stated(names)
         matched = self.match(wanted)
         fresh = self._new_names({name: target for name, target in wanted.items() if name not in matched}, bool(matched))
         base = Context(self.rules, self.comma_separated, expects_decimal_commas(evidence, self.semicolon_separated))
         bindings = []
-        for name, target in wanted.items():
+        for name in wanted:
+            context = replace(base, rules=stated[name]) if name in stated else base
             if column := matched.get(name):
-                style = self.remembered.get(column.name)
-                context = replace(base, remembered=style) if style else base
+                if style := self.remembered.get(column.name):
+                    context = replace(context, remembered=style)
                 bindings.append(self._bind_existing(name, column, evidence[name], context))
             elif name in fresh:
-                kind = forced.get(target) or forced.get(name)
-                bindings.append(self._bind_new(name, fresh[name], kind, evidence[name], base))
+                bindings.append(self._bind_new(name, fresh[name], evidence[name], context))
         plan = Plan(bindings)
         self._check(plan)
         return plan
@@ -190,6 +194,16 @@ class Planner:
             )
         return wanted
 
+    def stated(self, names: Iterable[str]) -> dict[str, Rules]:
+        """Return the rules of each of the file's columns whose type the options state, under either of its names."""
+        if not (types := self.rules.options.type):
+            return {}
+        wanted = self.wanted(names := list(names))
+        found = self._locate(types, list(dict.fromkeys([*wanted.values(), *names])))
+        typed = {name: types[given] for given, name in found.items()}
+        words = {name: typed.get(target) or typed.get(name) for name, target in wanted.items()}
+        return {name: self.rules.stating(word) for name, word in words.items() if word}
+
     def match(self, wanted: Mapping[str, str]) -> dict[str, Column]:
         columns = {column.name: column for column in self.existing or ()}
         pairs = _pair_up(wanted.values(), columns, lambda name: fold(self.rules.traits.usable_name(name)))
@@ -229,7 +243,8 @@ class Planner:
             )
         return dict(zip(unmatched, distinct(map(self.rules.traits.usable_name, unmatched.values())), strict=True))
 
-    def _bind_new(self, source: str, name: str, forced: Kind | None, facts: Facts, context: Context) -> Binding:
+    def _bind_new(self, source: str, name: str, facts: Facts, context: Context) -> Binding:
+        forced = context.rules.kind
         if forced is Kind.DECIMAL and would_lose_digits(forced, facts, self.rules):
             choice = Choice(Kind.TEXT, f"{self.rules.traits.name} keeps so many digits only as text", surprising=True)
         elif forced:
@@ -238,11 +253,14 @@ class Planner:
             choice = Choice(Kind.TEXT, Text(Option("all_text"), " says so"))
         else:
             choice = choose(facts, context)
-        note = self._nan_note(name, choice.kind, facts)
+        note = _joined(self._nan_note(name, choice.kind, facts), _currency_note(name, facts))
+        if choice.remark:
+            note = _joined(note, Text(f"{name}: ", choice.remark, "."))
         if choice.surprising:
-            note = Text(f"{name} is text: ", choice.reason, ".")
+            advice = Message(" To read it, give ", ways_to_type(name, choice.types), ".") if choice.types else ""
+            note = Text(f"{name} is text: ", choice.reason, ".", advice)
         if name != source and fold(source) not in map(fold, self.rules.options.rename):
-            note = Text(f"{source} is named {name}, to suit {self.rules.traits.name}.", " " if note else "", note)
+            note = _joined(f"{source} is named {name}, to suit {self.rules.traits.name}.", note)
         settled = forced is Kind.TEXT or (not forced and (self.rules.options.all_text or fact.TEXT in facts))
         column, traits = Column(name, choice.kind), self.rules.traits
         if choice.kind is Kind.DECIMAL and traits.usual_scale and fact.LONG_FRACTION not in facts:
@@ -250,7 +268,8 @@ class Planner:
             column = replace(column, precision=precision, scale=traits.usual_scale)
         if choice.kind is Kind.DECIMAL and not traits.exact_decimals:  # stored alike, so a late 1e-05 costs no refill
             column = replace(column, kind=Kind.FLOAT)
-        return Binding(source, column, choice.style, choice.reason, note, settled, found=choice.kind)
+        is_open = not forced and may_be_codes(facts)
+        return Binding(source, column, choice.style, choice.reason, note, settled, choice.kind, may_be_codes=is_open)
 
     def _bind_existing(self, source: str, column: Column, facts: Facts, context: Context) -> Binding:
         if column.generated:
@@ -259,25 +278,33 @@ class Planner:
                 Way("exclude", source),
                 ".",
             )
+        rules = context.rules
+        family = NUMBERS if rules.kind in NUMBERS else DATETIMES
+        if rules.spelling and column.kind not in family | {Kind.TEXT, Kind.OTHER}:
+            raise Refused(
+                Option("type", f"{source}={rules.kind}:{rules.spelling}"),
+                f" gives values that {self.table} cannot hold, since it has {column.name} as {column.declared}. "
+                "Change that column's type, or leave the spelling out.",
+            )
         wider, mark = self._wide_enough(column, facts, context)
-        style = self._style(column.name, wider.kind, facts, context)
-        notes = [self._nan_note(column.name, wider.kind, facts)]
+        style = self._style(column.name, rules.kind_read(wider), facts, context)
+        notes = [self._nan_note(column.name, wider.kind, facts), _currency_note(column.name, facts)]
         if cause := wider is not column and outgrowing(column, facts, mark):
             change = f"{column.name} is widened from {column.declared} to {wider.declared}, since "
             notes.append(Text(change, cited(cause), " does not fit."))
         if column.limit and UNFIT in facts:
             notes.append(Text(f"{column.name} is not widened for ", cited(facts[UNFIT]), f": {column.limit}."))
-        note = reduce(lambda first, second: Text(first, " ", second), list(filter(None, notes)) or [""])
-        reason, settled = f"{self.table} has it as {column.declared}", wider.kind not in NUMBERS | DATETIMES
+        reason = f"{self.table} has it as {column.declared}"
+        note, settled = _joined(*notes), rules.kind_read(wider) not in NUMBERS | DATETIMES
         return Binding(source, wider, style, reason, note, settled, widens=column if cause else None)
 
     def _wide_enough(self, column: Column, facts: Facts, context: Context) -> tuple[Column, str | None]:
         """Return the column in the type that its values need, and the decimal mark by which they were judged."""
         if not column.wider:
             return column, None
-        mark, *others = marks(column, self.rules)
+        mark, *others = marks(column, context.rules)
         if any(narrowest(column, facts, other) is not narrowest(column, facts, mark) for other in others):
-            mark = self._style(column.name, column.kind, facts, context) or mark
+            mark = self._style(column.name, context.rules.kind_read(column), facts, context) or mark
         return narrowest(column, facts, mark), mark
 
     def _style(self, name: str, kind: Kind, facts: Facts, context: Context) -> str | None:
@@ -334,6 +361,18 @@ class Planner:
             if found := _pair_up([new], known).get(new):
                 pairs[old] = found
         return pairs
+
+
+def _currency_note(name: str, facts: Facts) -> str:
+    examples = sorted(example for each, example in facts.items() if each.startswith(fact.CURRENCY))
+    if len(examples) < 2:
+        return ""
+    first, second = map(cited, examples[:2])
+    return Text(f"{name}: ", first, " and ", second, " name their currency differently. Only the amounts are loaded.")
+
+
+def _joined(*notes: str) -> str:
+    return reduce(lambda first, second: Text(first, " ", second), list(filter(None, notes)) or [""])
 
 
 def _pair_up(given: Iterable[str], known: Iterable[str], *more: Callable[[str], str]) -> dict[str, str]:

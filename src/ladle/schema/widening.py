@@ -53,7 +53,7 @@ def outgrowing(column: Column, facts: Facts, mark: str | None) -> Example | None
 
 
 def marks(column: Column, rules: Rules) -> list[str]:
-    if column.kind not in NUMBERS:
+    if rules.kind_read(column) not in NUMBERS:
         return [POINT]
     return [rules.options.decimal_mark] if rules.options.decimal_mark else [POINT, COMMA]
 

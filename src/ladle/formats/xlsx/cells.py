@@ -34,7 +34,7 @@ _DOTTED_DATE = _SPACES + r"(\d\d?\. ?\d\d?\. ?(\d\d){1,2}|\d{4}\.\d\d?\.\d\d?)".
 _NUMBER = r"[-+(]?[$€£]?[.,]?\d[\d.,' \xa0]*(e[-+]?\d+)?[-%)]?".replace(r"\d", _DIGIT)
 _LOOKS_TYPED = f"(?i){_SPACES}({_NUMBER}|true|false){_SPACES}"
 _MAX_TYPED_LENGTH = 99
-_MAX_SHARED_BYTES = MB
+_MAX_SHARED_BYTES = 2 * MB
 """The most text that is fetched for several rows at once. A few bytes of XML can stand for a long string."""
 
 

@@ -1,0 +1,147 @@
+"""Says why values do not fit a column, and which option would have them fit. Most causes are found by trying one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ladle.messages import Message, Option, Part, Way
+from ladle.schema import datetimes, numbers, patterns
+from ladle.schema.advice import types_reading, ways_to_type
+from ladle.schema.cells import matches, tidied
+from ladle.schema.columns import DATETIMES, NUMBERS, Column, Kind
+from ladle.schema.convert import Rules, as_strings, convert, misfit_reason
+from ladle.schema.origin import Origin
+from ladle.spellings import MONEY, PERCENT
+
+_Causes = Iterator[tuple[pa.Array, Part]]
+"""Masks of the values, each with its cause. A value gets the first that it has."""
+_EXAMPLES = 3
+"""The values for which a spelling is sought."""
+_MAX_EXAMPLE_LENGTH = 64
+_NOUNS = {MONEY: "amount of money", PERCENT: "percentage"}
+_STAND_IN = r"[^\d,]{1,20}|0+(?:[-./]0+){2}(?: [0:]+)?"
+_ANY_TEXT = Column("", Kind.TEXT)
+
+
+def misfit_reasons(
+    values: pa.Array, rows: Sequence[int], origin: Origin, column: Column, style: str | None, rules: Rules
+) -> list[str]:
+    """Return the reason for which each of those rows is rejected."""
+    misfits = values.take(pa.array(rows, pa.int64()))
+    causes = [""] * len(rows)
+    for mask, cause in _Misfits(misfits, origin, column, style, rules).causes():
+        worded = str(Message(cause))
+        for row in pc.indices_nonzero(mask).to_pylist():
+            causes[row] = causes[row] or worded
+        if all(causes):
+            break
+    return [misfit_reason(misfits, row, column, cause) for row, cause in enumerate(causes)]
+
+
+@dataclass(frozen=True)
+class _Misfits:
+    values: pa.Array
+    origin: Origin
+    column: Column
+    style: str | None
+    rules: Rules
+
+    def causes(self) -> _Causes:
+        kind = self.rules.kind_read(self.column)
+        if self.rules.spelling and kind is not self.column.kind:
+            yield from ((pc.and_(self._fit(_ANY_TEXT), mask), cause) for mask, cause in self._of_text())
+        if kind in NUMBERS:
+            yield from self._of_numbers()
+        elif kind in DATETIMES:
+            yield from self._of_datetimes()
+        elif kind is Kind.BOOLEAN:
+            yield from self._unread("it is neither true nor false")
+        else:
+            yield from self._of_text()
+
+    def _of_numbers(self) -> _Causes:
+        column, spelling = self.column, self.rules.spelling
+        widen = self._widening()
+        if not spelling:
+            as_text = widen if column.declared else Message("; ", ways_to_type(column.name, (Kind.TEXT,)), " keeps it")
+            yield self._like(r"\+\d+|-?0\d[\d.]*"), Message("as a number it would lose its first character", as_text)
+        exact = replace(self.rules.traits, exact_decimals=True, max_decimal_digits=(2**16, 2**16))
+        any_number = replace(self, rules=replace(self.rules, traits=exact))
+        plain = any_number._converted(Column("", Kind.DECIMAL))
+        if column.kind is Kind.INTEGER:
+            yield matches(plain, r".*\.\d*[1-9]\d*"), Message("it has a fraction", widen)
+            yield plain.is_valid(), Message(f"it is outside {column.integers[0]} to {column.integers[-1]}", widen)
+        yield plain.is_valid(), Message("it has more digits than the column keeps", widen)
+        mark = numbers.POINT if self.style == numbers.COMMA else numbers.COMMA
+        is_read = replace(any_number, style=mark)._fit(Column("", Kind.DECIMAL))
+        yield is_read, Message("it has another decimal mark than the column was read with; see ", Way("decimal_mark"))
+        yield from self._other_spellings(NUMBERS)
+        yield from self._unread(f"it is no {_NOUNS.get(spelling, 'number')}")
+
+    def _of_datetimes(self) -> _Causes:
+        column, spelling, timezone = self.column, self.rules.spelling, self.rules.options.timezone
+        if column.scale is not None:
+            yield self._fit(replace(column, scale=None)), "it has a finer fraction of a second than the column keeps"
+        if self.rules.kind_read(column) is Kind.DATE:
+            yield self._with(timezone="UTC")._fit(Column("", Kind.TIMESTAMP)), "it has a time of day or a zone"
+        fits_in_utc = self._with(timezone="UTC")._fit(column)
+        if timezone:
+            yield fits_in_utc, f"the clocks of {timezone} skipped that time, or showed it twice"
+        has = "no zone" if column.kind is Kind.TIMESTAMPTZ else "a zone, and the column has none"
+        yield fits_in_utc, Message(f"it has {has}; give ", Way("timezone"))
+        for order in () if spelling else (datetimes.DAY_FIRST, datetimes.MONTH_FIRST):
+            if self.style in (None, order):
+                is_read = replace(self._with(date_order=order), style=order)._fit(column)
+                yield is_read, Message("its year has two digits, which ", Option("date_order"), " allows")
+            else:
+                is_read = replace(self, style=order)._fit(column)
+                yield is_read, Message(f"the column is read as {self.style}, and it needs ", Way("date_order", order))
+        yield from self._other_spellings(DATETIMES)
+        yield self._like(r".*(?::\d\d|^-?\d+)\.\d{6,}[1-9].*"), "it has a fraction of a microsecond"
+        form = patterns.regex_of(spelling) if spelling else datetimes.LIKE_A_DATETIME
+        yield pc.and_not(self._like(form), self._like(_STAND_IN)), "there is no such day or time"
+        yield from self._unread(f"it is not spelled as {spelling}" if spelling else "it is no date")
+
+    def _of_text(self) -> _Causes:
+        if self.column.length is not None:
+            is_too_long = self._fit(replace(self.column, length=None))
+            yield is_too_long, Message(f"its length is over {self.column.length}", self._widening())
+        yield self.values.is_valid(), "the database would change it"
+
+    def _other_spellings(self, kinds: frozenset[Kind]) -> _Causes:
+        examples = pc.utf8_slice_codeunits(as_strings(self.values), 0, _MAX_EXAMPLE_LENGTH).unique()[:_EXAMPLES]
+        for types in dict.fromkeys(map(types_reading, examples.to_pylist())):
+            rules = self.rules.stating(types[0]) if types else self.rules
+            if rules.kind in kinds and rules.spelling != self.rules.spelling:
+                is_read = replace(self, rules=rules)._fit(_ANY_TEXT)
+                yield is_read, Message("it is read by ", ways_to_type(self.column.name, types))
+
+    def _unread(self, cause: str) -> _Causes:
+        yield self._like(_STAND_IN), Message(cause, "; if it stands for no value, list it in ", Way("null_words"))
+        yield self.values.is_valid(), cause
+
+    def _widening(self) -> Message:
+        """Return the advice for a value that a wider type would hold."""
+        column = self.column
+        if (
+            not column.declared
+            or self.rules.options.widen
+            or column.kind not in (Kind.INTEGER, Kind.DECIMAL, Kind.TEXT)
+        ):
+            return Message()
+        return Message("; ", Way("widen", True), " widens the column")
+
+    def _like(self, pattern: str) -> pa.Array:
+        return matches(tidied(as_strings(self.values)), pattern)
+
+    def _with(self, **options: Any) -> "_Misfits":
+        return replace(self, rules=replace(self.rules, options=replace(self.rules.options, **options)))
+
+    def _fit(self, column: Column) -> pa.Array:
+        return self._converted(column).is_valid()
+
+    def _converted(self, column: Column) -> pa.Array:
+        return convert(self.values, self.origin, column, self.style, self.rules).values
