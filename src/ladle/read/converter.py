@@ -15,6 +15,7 @@ from ladle.checkpoints import Position, Sample
 from ladle.errors import BadFile
 from ladle.formats.base import Records, Reject, RowLocations
 from ladle.formats.tags import Tag
+from ladle.read.origins import reject_row
 from ladle.read.sampler import Sampler
 from ladle.schema import evidence as fact
 from ladle.schema.causes import misfit_reasons
@@ -52,6 +53,7 @@ class Batch:
     sample: Sample
     chunk_tags: Mapping[int, Tag]
     """By the chunk's row, in an export of rejects."""
+    extra_rows: int = 0
 
     @property
     def tags(self) -> Mapping[int, Tag]:
@@ -69,7 +71,7 @@ class Batch:
 
     def reject(self, row: int, reason: str) -> Reject:
         row = row if self.origins is None else self.origins[row].as_py()
-        return Reject(self.locations.line(row), reason, self.locations.raw(row))
+        return reject_row(self.locations, row, reason)
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,7 @@ class BatchConverter:
         values = pa.record_batch(columns, names=[column.name for column in self.columns])
         sample = self.sampler.take(rows) if self.sampler else Sample()
         batch = Batch(values, records.rejects, records.skipped, end, records.locations, None, sample, records.tags)
+        batch = replace(batch, extra_rows=records.extra_rows)
         if not faults:
             return batch
         rejects = [*records.rejects, *starmap(batch.reject, faults.items())]

@@ -25,6 +25,7 @@ from ladle.schema.columns import DATETIMES, NUMBERS, Column, Kind, Widened
 from ladle.schema.convert import Rules
 from ladle.schema.evidence import Evidence, Facts
 from ladle.schema.names import distinct, fold, loosely
+from ladle.schema.parents import without_null_parents
 from ladle.schema.widening import UNFIT, marks, narrowest, outgrowing
 
 _MAX_NAMED = 10
@@ -88,12 +89,14 @@ class Planner:
     unnamed: Collection[str] = ()
     comma_separated: bool = False
     semicolon_separated: bool = False
+    has_parents: bool = False
+    """It is flattened JSON, in which a null may stand for an object."""
 
     def plan(self, evidence: Evidence) -> Plan:
         options = self.rules.options
         if not evidence and self.existing is not None:
             return Plan([])
-        evidence = self._under_one_name(evidence)
+        evidence = self._under_one_name(self._without_parents(evidence))
         names = [name for name, facts in evidence.items() if facts or name not in self.unnamed]
         self._find("exclude", options.exclude, names)
         renamed = self._renamed(names)
@@ -128,6 +131,7 @@ class Planner:
                 self.plan(evidence)
         if not evidence:
             return others
+        evidence = self._without_parents(evidence)
         wanted = self.wanted(name for name, facts in evidence.items() if facts or name not in self.unnamed)
         columns = {column.name: column for column in self.existing or ()}
         targets = {name: column.name for name, column in self.match(wanted).items()} if columns else wanted
@@ -217,6 +221,9 @@ class Planner:
         """Return the new name of each of these that has one."""
         rename = self.rules.options.rename
         return {name: rename[given] for given, name in _pair_up(rename, names).items()}
+
+    def _without_parents(self, evidence: Evidence) -> Evidence:
+        return without_null_parents(evidence, self.existing or (), self.rules.options) if self.has_parents else evidence
 
     def _under_one_name(self, evidence: Evidence) -> Evidence:
         """Join the facts of a column that some files have under its old name, and some under its new one."""
