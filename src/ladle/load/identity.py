@@ -36,6 +36,8 @@ class Candidate:
     table: str
     route: Route = Route.DIRECT
     appendable: bool = True
+    is_live: bool = False
+    """It is a table or a feed: see `LiveInput`."""
     listed: bool = False
     alone: bool = True
     """It is the load's only file, and is named outright."""

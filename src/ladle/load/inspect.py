@@ -22,6 +22,7 @@ from ladle.load.forecast import Forecast, Part
 from ladle.load.identity import Done, Resume, Start
 from ladle.load.ordering import UpsertOrder
 from ladle.load.output import already_written
+from ladle.load.per_table import split
 from ladle.load.run import route_for, table_name
 from ladle.load.storage import TableStorage
 from ladle.load.tracker import Tracker
@@ -30,9 +31,9 @@ from ladle.options import Options
 from ladle.read.batches import BatchReader
 from ladle.read.converter import BatchConverter
 from ladle.read.input import Input
-from ladle.read.opening import finding, open_input
+from ladle.read.opening import Found, finding, open_input
 from ladle.read.survey import check_bad_records, survey
-from ladle.report import Counts, Watcher
+from ladle.report import Counts, Watcher, is_template
 from ladle.schema.columns import Column
 from ladle.schema.convert import as_strings
 from ladle.schema.plan import Planner
@@ -247,7 +248,7 @@ def _action(options: Options, rows: str, table: str, new_columns: Sequence[Colum
 
 
 def inspect(
-    name: str | Sequence[str],
+    name: str | Sequence[str] | Found,
     dest: str | None,
     options: Options,
     watcher: Watcher,
@@ -268,7 +269,15 @@ def inspect(
         address.check_table(options.table)
     with finding(names, options) as list_sources:
         sources = list_sources()
-        is_named = dest or (names[0] != STDIN and not sources[0].listed)
+        if is_template(options.table):
+            targets, unopened = split(sources, options, address)
+            for target in targets:
+                target.check()
+                yield from inspect(Found(target.sources), dest, target.options, watcher, rows, max_chunks=max_chunks)
+            for _, error in unopened:
+                raise error
+            return
+        is_named = dest or (names != [STDIN] and not sources[0].listed)
         table = table_name(names, sources, options) if is_named else options.table or "data"
         if not address or (address.path and not address.path.exists()):  # connecting would create the file
             definition, forecast = partial(kind.offline_definition, table), Forecast(options, tracker, table, None)

@@ -27,8 +27,8 @@ from ladle.load.tracker import Tracker
 from ladle.messages import Text, Way
 from ladle.options import Options
 from ladle.read.batches import BatchReader
-from ladle.read.opening import Given, finding
-from ladle.report import Counts, FileSummary, Outcome, Summary, Watcher
+from ladle.read.opening import Found, Given, finding
+from ladle.report import Counts, FileSummary, Outcome, Summary, Watcher, is_template
 from ladle.sources import STDIN, Incomplete, NothingMatched, Source
 from ladle.sources.arrival import held, once_complete
 from ladle.sources.base import Unreadable
@@ -77,6 +77,13 @@ def load(
         raise _no_table_name()
     with finding(given, options, tracker.spooling, flow.hide) as list_sources:
         sources = _complete_sources(list_sources, options, flow, tracker)
+        if is_template(options.table):
+            from ladle.load.per_table import load_per_table
+
+            def load_table(sources: list[Source], options: Options, watcher: Watcher) -> Summary:
+                return load(Found(sources), address, options, watcher, run, flow)
+
+            return load_per_table(sources, address, options, watcher, load_table)
         table = table_name(given, sources, options)
         failures, saves, has_connected = 0, 0, False
         while True:  # ends at the last back-off

@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing
 from functools import cached_property
 from itertools import islice
+from types import MappingProxyType
 from typing import BinaryIO, NamedTuple
 
 from xxhash import xxh3_128_hexdigest
@@ -15,6 +16,7 @@ from ladle.errors import SourceError
 from ladle.formats.base import Layout, Records
 from ladle.options import Options
 from ladle.read.budget import Budget
+from ladle.schema.columns import Column
 from ladle.sources import Source
 from ladle.units import KB
 
@@ -49,6 +51,12 @@ class Input(AbstractContextManager["Input", None]):
     """Which of the source's tables it is, where that can hold several."""
     partition = ""
     """The `key=value` folders that it lies in."""
+    declared: Mapping[str, Column] = MappingProxyType({})
+    """The columns' own types, where it has any."""
+    is_live = False
+    """It may change at any moment, and is known by its name rather than by its content."""
+    can_reread = True
+    """It can give again what earlier loads took."""
 
     def __init__(self, source: Source, options: Options, resident_bytes: int) -> None:
         self.source, self.name = source, source.name
@@ -78,6 +86,10 @@ class Input(AbstractContextManager["Input", None]):
 
     def reject_unended_record(self, reject: bool) -> None:
         """Say whether a last record with no line break after it is rejected as maybe cut."""
+
+    def track_positions(self) -> Callable[[int], Position] | None:
+        """Return a function for the position before a line of the latest chunks, if a count of rows would not do."""
+        return None
 
     @cached_property
     def beginning(self) -> Position:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from typing import NamedTuple
 
 from ladle.options import Options
 from ladle.read.file import FileInput
@@ -12,7 +13,14 @@ from ladle.sources import Source
 from ladle.sources.base import OnSpool
 from ladle.sources.finding import Finder
 
-Given = Sequence[str] | Source | Rows | OpenFile
+
+class Found(NamedTuple):
+    """Sources that have been found already, and that their finder closes."""
+
+    sources: list[Source]
+
+
+Given = Sequence[str] | Source | Found | Rows | OpenFile
 """Paths and URLs, or a program's object."""
 
 
@@ -23,6 +31,8 @@ def finding(
     """Yield a function that lists the sources. `hide` takes the secrets out of a name."""
     if isinstance(given, Source):
         yield lambda: [given]
+    elif isinstance(given, Found):
+        yield lambda: given.sources
     elif isinstance(given, Rows | OpenFile):
         with closing(spool(given, options, on_spool)) as copy:
             yield lambda: [copy]
