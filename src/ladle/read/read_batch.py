@@ -1,15 +1,14 @@
 """What `ladle.read` yields."""
 
-import json
 from collections.abc import Callable, Sequence
-from decimal import Decimal
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.formats.base import Reject
+from ladle.formats.python_values import python_values
 from ladle.read.cursor import ReadColumn
 from ladle.read.python_rows import Slice
 from ladle.schema.cells import bounds
@@ -17,10 +16,6 @@ from ladle.schema.columns import Kind
 
 MAX_DIGITS = 38
 """On either side of the point, so that Arrow's widest decimal holds both."""
-_FROM_TEXT: dict[Kind, Callable[[str], Any]] = {
-    Kind.DECIMAL: Decimal,
-    Kind.JSON: partial(json.loads, parse_float=Decimal),
-}
 
 
 class Batch:
@@ -43,6 +38,9 @@ class Batch:
     def __len__(self) -> int:
         return len(self._values)
 
+    def __bool__(self) -> bool:
+        return True  # also with rejects alone, so that `while batch := next(batches, None)` sees them
+
     def __repr__(self) -> str:
         return f"<ladle.Batch of {self.source}: rows={len(self)}, rejects={len(self.rejects)}>"
 
@@ -53,7 +51,7 @@ class Batch:
 
     @cached_property
     def rows(self) -> list[dict[str, Any]]:
-        lists = map(_python_values, self._values.columns, self._columns)
+        lists = map(python_values, self._values.columns, (column.kind for column in self._columns))
         return list(Slice(range(len(self)), dict(zip(self._values.schema.names, lists, strict=True))).rows())
 
     @cached_property
@@ -72,13 +70,6 @@ def digits_of(decimals: pa.Array) -> tuple[int, int]:
 
 def widest(first: tuple[int, int], second: tuple[int, int]) -> tuple[int, int]:
     return max(first[0], second[0]), max(first[1], second[1])
-
-
-def _python_values(values: pa.Array, column: ReadColumn) -> list[Any]:
-    listed: list[Any] = values.to_pylist()
-    if not (read := _FROM_TEXT.get(column.kind)):
-        return listed
-    return [None if text is None else read(text) for text in listed] if values.null_count else list(map(read, listed))
 
 
 def _arrow_values(values: pa.Array, column: ReadColumn) -> pa.Array:

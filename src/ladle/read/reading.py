@@ -41,6 +41,8 @@ def read_batches(
 ) -> Generator[Batch, None, None]:
     with finding(given, options) as list_sources:
         sources = once_complete(list_sources, 0, options.lock_timeout, lambda what: None)
+        for source in sources:
+            source.sha256 = ""  # only a receipt wants it, and taking it would slow the survey by a tenth
         reading = _Reading(BatchReader(options, _TRAITS, lambda: None), sources)
         place, surveyed = (after[0], reading.resumed(after[1])) if after else (Place(), reading.surveyed())
         for number in range(place.file, len(sources)):
