@@ -265,7 +265,7 @@ class Summary:
         data = to_builtins(self, enc_hook=encode)
         knows_changes = data.pop("knows_changes")
         if not self.run:
-            del data["run"]
+            data.pop("run", None)  # msgspec leaves out a default that `unpack` did not set
         for file, fields in zip(self.files, data["files"], strict=True):
             del fields["counts"]
             fields.update(file.counts.to_json(knows_changes=knows_changes), reason=fields["reason"] or None)
