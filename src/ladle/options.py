@@ -11,6 +11,7 @@ from typing import Any
 from ladle.errors import UsageError
 from ladle.formats import FORMATS
 from ladle.messages import Message, Option, Surface, Way
+from ladle.spellings import check_type
 from ladle.units import MB, parse_size
 
 TYPES = ("integer", "decimal", "float", "boolean", "date", "timestamp", "timestamptz", "json", "text")
@@ -210,6 +211,8 @@ class Options:
         if self.key and self.mode not in ("upsert", "add-missing"):
             modes = Message(Way("mode", "upsert"), " or ", Way("mode", "add-missing"))
             raise UsageError(key, " is for ", modes, ". Add one, or leave ", key, " out.")
+        for column, word in self.type.items():
+            check_type(column, word, self.timezone)
         given = self.given()
         for name, mode in _FOR_ONE_MODE.items():
             if name in given and self.mode != mode:
