@@ -70,7 +70,8 @@ def failure_lines(summary: Summary, run: Run) -> Iterator[str]:
 
 def accounting(counts: Counts) -> str:
     parts = f"{counts.written:,} written, {counts.rejected:,} rejected, {counts.skipped:,} skipped"
-    return f"{counted(counts.read, 'record')} read: {parts}."
+    made = f", and the transform made {counted(counts.extra_rows, 'extra row')} of them" if counts.extra_rows else ""
+    return f"{counted(counts.read, 'record')} read{made}: {parts}."
 
 
 def _named(files: Sequence[FileSummary]) -> str:
