@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
+from itertools import chain
 from pathlib import Path, PurePath
 from typing import BinaryIO
 
+import msgspec
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -19,9 +21,10 @@ from ladle.schema.columns import Column, Traits
 from ladle.schema.names import MAX_COLUMNS
 from ladle.units import MB
 
-_SLICE_BYTES = 1 * MB
-_BYTES_PER_KEY = 8
-"""The quotes, the colon, the comma and a null."""
+_JSON = pa.json_()
+_SLICE_BYTES = 2 * MB
+_MAX_CELLS = 500_000
+"""So many are spelled at once. Each column of a wide table takes the same time for a few rows as for some hundreds."""
 
 
 class JsonLines(FileFormat):
@@ -31,14 +34,21 @@ class JsonLines(FileFormat):
         return 1 * MB
 
     def decimal_type(self, column: Column) -> pa.DataType:
-        return pa.json_()  # the digits as they are, with no quotes
+        return _JSON  # the digits as they are, with no quotes
 
     def append(self, file: BinaryIO, rows: pa.Table) -> bytes:
+        keys = [
+            ("," if at else "{") + msgspec.json.encode(name).decode() + ":" for at, name in enumerate(rows.column_names)
+        ]
         # Every line repeats the keys, so a sparse table is many times larger as text.
-        row_bytes = rows.nbytes // len(rows) + sum(len(name) + _BYTES_PER_KEY for name in rows.column_names)
+        step = max(1, _SLICE_BYTES // (rows.nbytes // len(rows) + sum(map(len, keys))))
+        before = list(map(pa.scalar, keys))
         with self._through_compression(file, "wb") as out:
-            for some in rows.to_batches(max(1, _SLICE_BYTES // row_bytes)):
-                out.write(_lines(some))
+            for some in rows.to_batches(max(step, _MAX_CELLS // len(keys))):
+                columns = [_spelled(values).fill_null("null") for values in some.columns]
+                for start in range(0, len(some), step):
+                    parts = chain.from_iterable(zip(before, (each.slice(start, step) for each in columns), strict=True))
+                    out.write(text_of(pc.binary_join_element_wise(*parts, "}\n", "")))
         return b""
 
     def finish(self, file: BinaryIO, schema: pa.Schema, totals: Totals, entries: Iterable[bytes]) -> None:
@@ -66,15 +76,11 @@ class JsonLinesDestination(FileDestination):
     format_class, traits = JsonLines, JsonLines.traits
 
 
-def _lines(rows: pa.RecordBatch) -> memoryview:
-    objects = to_json(pa.StructArray.from_arrays(list(map(_with_point, rows.columns)), rows.schema.names))
-    if may_hold(objects, b"\n") or may_hold(objects, b"\r"):  # only between the tokens of a JSON value
-        objects = pc.replace_substring_regex(objects, r"[\r\n]", " ")
-    return memoryview(text_of(pc.binary_join_element_wise(objects, "\n", "")))
-
-
-def _with_point(values: pa.Array) -> pa.Array:
-    """Spell a whole float as 1.0, so that it is read back as a float."""
-    if not pa.types.is_floating(values.type) or not pc.equal(pc.floor(values), values).true_count:
-        return values
-    return pc.replace_substring_regex(to_json(values), r"^-?\d+$", r"\0.0").cast(pa.json_())
+def _spelled(values: pa.Array) -> pa.Array:
+    """Return each value's JSON text, on one line. A whole float is 1.0, so that it is read back as a float."""
+    texts = to_json(values)
+    if pa.types.is_floating(values.type) and pc.equal(pc.floor(values), values).true_count:
+        return pc.replace_substring_regex(texts, r"^-?\d+$", r"\0.0")
+    if values.type == _JSON and (may_hold(texts, b"\n") or may_hold(texts, b"\r")):  # only between its tokens
+        return pc.replace_substring_regex(texts, r"[\r\n]", " ")
+    return texts

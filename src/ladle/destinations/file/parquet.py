@@ -32,7 +32,7 @@ _SETTINGS = {
     "compression": "snappy",
     "store_schema": False,  # Parquet's own types say it all
     "store_decimal_as_integer": True,
-    "dictionary_pagesize_limit": 64 * KB,  # a column of distinct values gives up its dictionary early
+    "dictionary_pagesize_limit": 256 * KB,  # a column of distinct values gives up its dictionary early
 }
 
 
