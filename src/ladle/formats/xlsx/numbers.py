@@ -29,6 +29,8 @@ class Kind(IntEnum):
     WORDS = auto()
     CODE = auto()
     """Text that looks like a number or a truth value, and that the workbook says is text."""
+    PERCENT = auto()
+    """A number that is shown as a hundred times what it is."""
 
 
 class Shows(Enum):
@@ -38,6 +40,7 @@ class Shows(Enum):
     TIME = auto()
     DURATION = auto()
     DIGITS = auto()
+    PERCENT = auto()
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Style:
 
 
 BUILT_IN_FORMATS = {
+    **dict.fromkeys((9, 10, 67, 68), Shows.PERCENT),
     **dict.fromkeys((14, 15, 16, 17, 27, 28, 29, 30, 31, 36, 50, 51, 52, 53, 54, 57, 58), Shows.DATE),
     **dict.fromkeys((34, 35, 55, 56, 71, 72, 73, 74, 81), Shows.DATE),
     **dict.fromkeys((18, 19, 20, 21, 32, 33, 45, 47, 75, 76, 78, 80), Shows.TIME),
@@ -60,6 +64,8 @@ def style_of(code: str) -> Style:
     if _DIGIT_MASK.fullmatch(mask := code.replace("\\", "")):
         return Style(Shows.DIGITS, mask)
     letters = _DECORATION.sub("", code.lower()).partition(";")[0]
+    if "%" in letters:
+        return Style(Shows.PERCENT)
     if _NUMBER_PLACES.search(letters):  # its letters are a unit that lacks quotes, as in 0.00 USD
         return Style()
     if "[" in letters:
@@ -73,8 +79,8 @@ def style_of(code: str) -> Style:
 def read_numbers(values: pa.Array, style: Style, from_1904: bool) -> tuple[pa.Array, pa.Array]:
     """Return numeric cells' texts and kinds. A format hides nothing: a date with a time of day is a timestamp."""
     texts = pc.utf8_trim_whitespace(values)
-    if style.shows is Shows.NUMBER:
-        return _shortened(texts), pa.repeat(Kind.NUMBER.value, len(texts))
+    if style.shows in (Shows.NUMBER, Shows.PERCENT):
+        return _shortened(texts), pa.repeat(Kind[style.shows.name].value, len(texts))
     if style.shows is Shows.DIGITS:
         codes = per_distinct(texts := _shortened(texts), lambda text: _masked(text, style.mask), pa.string())
         return codes, pc.if_else(pc.equal(codes, texts), Kind.NUMBER.value, Kind.CODE.value)
