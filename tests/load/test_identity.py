@@ -124,7 +124,7 @@ def test_a_quote_that_closes_two_loads_later_is_noticed(sqlite):
 def test_a_staged_load_starts_over_once_a_quote_in_its_written_part_closes(sqlite):
     text = numbered(2) + '2,"a\n' + numbered(3, 900).partition("\n")[2]
     unfinished(sqlite, text, exists=False)
-    sqlite.load(text + '900,z"\n')
+    sqlite.load(text + '900,y,z"\n')  # a whole record here would show the quotes to be stray
     assert (sqlite.ids(), sqlite.rejects()) == ([0, 1, 2], [])
 
 
