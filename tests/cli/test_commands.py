@@ -64,7 +64,8 @@ def test_inspect_previews_a_transform(ladle, sqlite):
 def test_rejects_are_listed_with_nothing_that_acts_on_a_terminal(ladle, db):
     db.load("id,name\n1,a\n2,b\n\x1b[2Jwiped\n")
     _, out, _ = ladle("rejects", db.url)
-    assert out.splitlines()[1:] == ["  line 4: 1 field where the header has 2", "    \\x1b[2Jwiped"]
+    reason = "1 field where the header has 2; if it is a footer, --skip-footer leaves out the last lines"
+    assert out.splitlines()[1:] == [f"  line 4: {reason}", "    \\x1b[2Jwiped"]
     assert json.loads(ladle("rejects", db.url, "--table", "t", "--json")[1])[0]["raw"] == "\x1b[2Jwiped"
 
 

@@ -58,7 +58,7 @@ class OpenFile:
 
 
 def is_arrow(data: object) -> bool:
-    return hasattr(type(data), "__arrow_c_stream__")
+    return hasattr(type(data), "__arrow_c_stream__") and getattr(data, "ndim", 2) == 2  # a Series is no table
 
 
 def recognise(source: Any) -> list[str] | Rows | OpenFile:
@@ -67,8 +67,7 @@ def recognise(source: Any) -> list[str] | Rows | OpenFile:
         return [os.fspath(source)]
     if is_arrow(source):
         return Rows(source)
-    # A reader of DataFrames in chunks has a `read` too.
-    if hasattr(source, "read") and (hasattr(source, "readline") or not isinstance(source, Iterable)):
+    if hasattr(source, "readline") or (hasattr(source, "read") and not _has_batches(source)):
         return OpenFile(source)
     if isinstance(source, Mapping | bytes | bytearray | memoryview) or not isinstance(source, Iterable):
         raise UsageError(f"The source is of type {type(source).__name__}. {_TAKEN}{_advice(source)}")
@@ -91,6 +90,11 @@ def is_name(source: object) -> TypeGuard[PathLike]:
     return isinstance(source, str | os.PathLike)
 
 
+def _has_batches(reader: object) -> bool:
+    """Return whether it is pandas' reader of chunks or a Parquet file, whose `read` gives a table."""
+    return hasattr(reader, "get_chunk") or hasattr(reader, "chunksize") or hasattr(reader, "iter_batches")
+
+
 def _advice(source: object) -> str:
     if isinstance(source, Mapping):
         return " Put one row in a list, or give columns as pyarrow.table(columns)."
@@ -98,4 +102,6 @@ def _advice(source: object) -> str:
         return " Give a file's content as io.BytesIO(content)."
     if isinstance(source, AsyncIterable):
         return " An async iterable is not taken: write a plain generator around it."
+    if hasattr(source, "collect") or hasattr(source, "to_batches") or hasattr(source, "iter_batches"):
+        return " Give its batches, or the table that it makes."
     return " Call the function, and give what it returns." if callable(source) else ""

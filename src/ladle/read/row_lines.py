@@ -19,6 +19,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.errors import BadFile, UsageError
+from ladle.formats.flattening import Flattening, Path
+from ladle.formats.parquet.flatten import flat_names, leaves
 from ladle.formats.parquet.values import plain, to_json
 from ladle.messages import Value, Way
 from ladle.read.given import is_arrow
@@ -41,9 +43,9 @@ _encode = msgspec.json.Encoder().encode
 class RowLines:
     """Encodes dicts, Arrow data and DataFrames, and notes the types that JSON cannot tell."""
 
-    def __init__(self, name: str, columns: Sequence[str] = ()) -> None:
+    def __init__(self, name: str, columns: Sequence[str] = (), flattening: Flattening | None = None) -> None:
         """`name` is for messages. `columns` name the values of rows that are tuples."""
-        self._name, self._columns, self.count = name, columns, 0
+        self._name, self._columns, self._flattening, self.count = name, columns, flattening, 0
         self._python_types = set[tuple[object, type]]()
         self._types = defaultdict[str, set[pa.DataType]](set)
 
@@ -80,6 +82,8 @@ class RowLines:
         fields = row if type(row) is dict else self._fields(row)
         types = tuple(map(type, fields.values()))
         self._python_types.update(zip(fields, types))  # noqa: B905 (strict is slower)
+        if self._flattening and dict in types:
+            self._python_types.update(_leaf_types(self._flattening, fields))
         try:
             return _encode(fields if _AS_IN_JSON.issuperset(types) else _object(fields))
         except (TypeError, ValueError, OverflowError, RecursionError) as error:
@@ -115,7 +119,10 @@ class RowLines:
     def _arrow_blocks(self, data: Any) -> Iterator[bytes]:
         step = _FIRST_SLICE_ROWS
         for batch in self._batches(data):
-            batch = batch.rename_columns(header_names(batch.schema.names))
+            names = batch.schema.names
+            names = flat_names(self._flattening, batch[:0], self._name) if self._flattening else header_names(names)
+            columns = [values for _, values in leaves(self._flattening, batch.schema.names, batch.columns)]
+            batch = pa.RecordBatch.from_arrays(columns, names) if columns else batch
             while batch.num_rows:
                 some, batch = batch[:step], batch[step:]
                 yield (text := self._arrow_lines(some))
@@ -123,14 +130,14 @@ class RowLines:
                 step = max(1, min(4 * step, len(some) * _SLICE_BYTES // len(text), _MAX_SLICE_ROWS))
 
     def _batches(self, data: Any) -> Iterator[pa.RecordBatch]:
-        for part in _frame_parts(data) if hasattr(type(data), "iloc") and data.ndim == 2 else [data]:
+        for part in _frame_parts(data) if hasattr(type(data), "iloc") else [data]:
             try:
                 stream = part if isinstance(part, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(part)
             except (pa.ArrowException, ValueError, OverflowError) as error:
                 raise UsageError(
                     f"This {type(data).__name__} cannot be read as a table: ",
                     Value("; ".join(map(str, error.args))),
-                    ". Give a table whose columns have distinct names and one type each.",
+                    ". Give a table whose columns have one type each.",
                 ) from None
             yield from stream
 
@@ -142,7 +149,7 @@ class RowLines:
             try:
                 values = plain(given)
                 texts.append(to_json(as_strings(values) if values.type == pa.binary() else given).cast(pa.json_()))
-            except (pa.ArrowException, ValueError) as error:
+            except (pa.ArrowException, ValueError, AttributeError) as error:  # the last for a union
                 raise BadFile(
                     f"The column {name} of {self._name} cannot be stored: ", Value(str(error)), ". Cast it or drop it."
                 ) from None
@@ -163,7 +170,21 @@ def _frame_parts(frame: Any) -> Iterator[Any]:
     ]
     for start in range(0, len(frame), step):
         part = frame.iloc[start : start + step]
-        yield (part.reset_index(level=levels) if levels else part).reset_index(drop=True).rename(columns=str)
+        part = (part.reset_index(level=levels) if levels else part).reset_index(drop=True)
+        names = ["_".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name) for name in part]
+        part = part.set_axis(header_names(names), axis="columns")
+        # Arrow would give the number of each period.
+        yield part.astype({name: "string" for name, kind in part.dtypes.items() if kind.name.startswith("period")})
+
+
+def _leaf_types(rules: Flattening, fields: Mapping[Any, Any], above: Path = ()) -> Iterator[tuple[str, type]]:
+    """Yield the name that each value gets as a column once it is flattened, with its type."""
+    for key, value in fields.items():
+        path = (*above, str(key))
+        if type(value) is dict and rules.opens(path):
+            yield from _leaf_types(rules, value, path)
+        else:
+            yield "_".join(path), type(value)
 
 
 def _restored(field: pa.Field, values: pa.Array, kinds: Set[pa.DataType]) -> tuple[pa.Field, pa.Array]:

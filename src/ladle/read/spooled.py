@@ -9,6 +9,7 @@ from typing import IO, Any
 from ladle.checkpoints import Position
 from ladle.errors import BadFile, SourceError, UsageError
 from ladle.formats.base import Records
+from ladle.formats.flattening import Flattening
 from ladle.messages import Option
 from ladle.options import READING, USAGES, Options
 from ladle.read.file import FileInput
@@ -39,7 +40,7 @@ class SpooledRows(Spooled):
     def __init__(self, given: Rows, options: Options, backend: Backend) -> None:
         from ladle.read.row_lines import RowLines  # it imports Parquet's reader
 
-        self.lines = RowLines(given.name, options.columns)
+        self.lines = RowLines(given.name, options.columns, Flattening(options) if options.flatten else None)
         super().__init__(given.name, "rows", self._text(given.rows), backend)
 
     def _text(self, rows: Iterable[Any]) -> Iterator[bytes]:
