@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from xxhash import xxh32_intdigest
 
 from ladle.checkpoints.sample import MAX_COUNT, SAMPLE_SIZE, Recipe, Sample, Window, lowest
+from ladle.schema.cells import split_evenly
 from ladle.schema.convert import as_strings
 from ladle.units import KB
 
@@ -109,7 +110,14 @@ class Sampler:
 
 def joined_cells(columns: Iterable[pa.Array]) -> pa.Array:
     """Return each record as one value."""
-    texts = (cells if cells.type == pa.string() else as_strings(cells) for cells in columns)
+    texts, typed = list(columns), defaultdict(list)
+    for at, cells in enumerate(texts):
+        if cells.type != pa.string():
+            typed[cells.type].append(at)
+    for places in typed.values():  # a wide table has many of a type, and few rows in a batch
+        spelled = as_strings(pa.concat_arrays([texts[at] for at in places]))
+        for at, cells in zip(places, split_evenly(spelled, len(places)), strict=True):
+            texts[at] = cells
     return pc.binary_join_element_wise(_NOTHING, *texts, _NOTHING, _BETWEEN_CELLS, null_handling="replace").view(
         pa.binary()
     )

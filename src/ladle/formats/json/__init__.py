@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from io import BytesIO
 from typing import Any
 
@@ -13,7 +13,7 @@ from ladle.formats.json.keys import Keys
 from ladle.formats.json.reader import JsonReader, Malformed, Splitter, refusal
 from ladle.formats.json.syntax import PastLimit, value_end
 from ladle.formats.json.walk import GAP, ObjectSplitter, Walk, listed
-from ladle.formats.json.window import Window
+from ladle.formats.json.window import Window, read_pieces
 from ladle.messages import Option, Way
 from ladle.options import Options
 from ladle.units import KB, format_size
@@ -75,8 +75,8 @@ def _head(content: Content) -> bytes:
 
 def _find_array(content: Content, options: Options) -> str | None:
     """Return the key of the first array of objects, or None if there is none and the document is one record."""
-    with content.text() as text:
-        window = Window(text, options.max_record)
+    with content.text() as text, closing(read_pieces(text)) as pieces:
+        window = Window(pieces, options.max_record)
         walk = Walk(window, BatchBuilder(Keys(), 0), key=None, chosen=False)
         try:
             while not walk.arrays and window.ahead(1):
@@ -179,6 +179,8 @@ class LineSplitter(Splitter):
         block = window.block()
         first_line = block[: self._line_end(block) or 0]
         if self.builder.fill_uniformly(window, _LINE_END, first_line):
+            return
+        if self.line_break == b"\n" and self.builder.add_lines(window, block[: block.rfind(b"\n") + 1]):
             return
         lines = BytesIO(block if self.line_break == b"\n" else block.replace(b"\r", b"\n")).readlines()
         if not lines[-1].endswith(b"\n"):

@@ -5,6 +5,7 @@ from array import array
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from io import BytesIO
 from itertools import islice, pairwise
 from operator import attrgetter
 from typing import ClassVar, NamedTuple
@@ -38,25 +39,32 @@ class Block:
 
     first_record: int
     offset: int
-    lengths: Sequence[int]
+    lengths: Sequence[int] | int
+    """For whole lines, just their size in all."""
     starts: Sequence[int] = ()
+    ends: Sequence[int] = ()
 
     def span(self, record: int, text: bytes, gap: re.Pattern[bytes]) -> tuple[int, int]:
         if not self.starts:
-            starts, end = array("Q"), self.offset
-            for length in self.lengths:
+            starts, ends, end = array("Q"), array("Q"), self.offset
+            for length in self._each_length(text):
                 starts.append(between.end() if (between := gap.match(text, end)) else end)
-                end = starts[-1] + length
-            self.starts = starts
-        return self.starts[record], self.starts[record] + self.lengths[record]
+                ends.append(end := starts[-1] + length)
+            self.starts, self.ends = starts, ends
+        return self.starts[record], self.ends[record]
+
+    def _each_length(self, text: bytes) -> Iterable[int]:
+        if isinstance(self.lengths, int):
+            return map(len, BytesIO(text[self.offset : self.offset + self.lengths]))
+        return self.lengths
 
 
 @dataclass
 class Batch:
     copies: ClassVar[int] = 2
     """The records are held as text, and once more as their values' texts."""
-    values: bytearray = field(default_factory=bytearray)
-    """The values that the rows have, in the file's order, each followed by END_OF_VALUE."""
+    values: list[bytes] = field(default_factory=list)
+    """The values that the rows have, in the file's order, in runs with END_OF_VALUE between them."""
     value_columns: "array[int]" = field(default_factory=lambda: array("I"))
     row_sizes: "array[int]" = field(default_factory=lambda: array("I"))
     records: int = 0
@@ -71,17 +79,17 @@ class Batch:
     def add(self, rows: Rows) -> None:
         self.row_sizes.extend(rows.sizes)
         self.value_columns.extend(rows.columns)
-        self.values += rows.values
-        self.values += END_OF_VALUE
+        self.values.append(rows.values)
 
     def columns(self) -> Iterator[tuple[int, Texts]]:
         """Yield the number and the values of each column that these records have."""
         if not (rows := self.rows):
             return
-        spans = Spans(pc.split_pattern(as_array(self.values), END_OF_VALUE).values[:-1], [(0, 0)])
+        self.values = [END_OF_VALUE.join(self.values)]
+        spans = Spans(pc.split_pattern(as_array(self.values[0]), END_OF_VALUE).values, [(0, 0)])
         columns = _numbers(self.value_columns)
         order = pc.sort_indices(columns)
-        if ABSENT in self.values:
+        if ABSENT in self.values[0]:
             order = order.filter(pc.not_equal(spans.heads, pa.scalar(ord(ABSENT), pa.uint8())).take(order))
         runs = pc.run_end_encode(columns.take(order))
         borders, sparse = pairwise([0, *runs.run_ends.to_pylist()]), dict[int, pa.Array]()

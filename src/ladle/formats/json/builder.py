@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
+import stringzilla
 
 from ladle.formats.json.batch import END_OF_VALUE, Batch, Block, Rows, UniformBatch
 from ladle.formats.json.decoding import RunDecoder
@@ -60,6 +61,20 @@ class BatchBuilder:
         columns = {self.keys.columns[key]: texts for key, texts in fit.columns}
         self._uniform = UniformBatch(window.passed, columns, len(fit.columns[0][1].values))
         window.advance(fit.size)
+        return True
+
+    def add_lines(self, window: Window, lines: bytes) -> bool:
+        """Add whole lines and advance the window past them, if all are regular and fit. Return whether it did."""
+        count = stringzilla.count(lines, b"\n")
+        if self._run < _MAX_RUN or not 0 < count <= self.room():
+            return False
+        if not (rows := self._decoder.decode_lines(lines, count)):
+            self._run = _MAX_RUN // 4
+            return False
+        self.batch.blocks.append(Block(self.batch.records, window.passed, len(lines)))
+        self.batch.add(rows)
+        self.batch.records += count
+        window.advance(len(lines))
         return True
 
     def add(self, window: Window, records: Sequence[Any], size_of: Callable[[int], int]) -> int:

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, repeat
+from typing import NamedTuple
 
 import msgspec
 import pyarrow as pa
@@ -27,7 +29,9 @@ from ladle.schema.origin import Origin
 
 QUOTE = ord('"')
 _NULL = b"n"
-_MAX_TOGETHER = 64
+_NUMBERS = b"-0123456789"
+_ALIKE, _MAX_TOGETHER = (b'"', b"tf", _NUMBERS), 128
+"""Sparse columns whose values start with the same of these are typed together, since each has too few for a call."""
 _decode_strings = msgspec.json.Decoder(list[str]).decode
 
 
@@ -105,28 +109,46 @@ def _repeated(numbers: Sequence[int], times: int) -> pa.Array:
     return pa.Array.from_buffers(pa.int32(), len(numbers) * times, [None, pa.py_buffer(array("i", numbers) * times)])
 
 
+class _Column(NamedTuple):
+    number: int
+    values: pa.Array
+    origin: Origin | None
+
+
 def to_rows(texts: Iterable[tuple[int, Texts]], names: Sequence[str], rows: int) -> pa.RecordBatch:
     """Return the rows as a batch. `texts` holds each column's number and values."""
-    fields, columns, sparse = {}, {}, defaultdict(list)
+    columns, sparse = list[_Column](), defaultdict(list)
     for number, column in texts:
-        columns[number], origin = _typed(column)
-        kind = columns[number].type
-        fields[number] = origin.field(names[number]) if origin else pa.field(names[number], kind)
-        if column.rows is not None:
-            sparse[kind.id].append((number, column.rows))
-    for group in (part for alike in sparse.values() for part in chunks(alike, _MAX_TOGETHER)):
-        numbers, places = zip(*group, strict=True)
-        columns.update(zip(numbers, _spread([columns[number] for number in numbers], places, rows), strict=True))
-    order = sorted(columns)
-    return pa.record_batch([columns[number] for number in order], pa.schema(fields[number] for number in order))
+        kinds = column.heads.translate(None, _NULL)
+        if column.rows is None:
+            columns.append(_Column(number, *_typed(column)))
+        elif kinds and (heads := next((heads for heads in _ALIKE if not kinds.translate(None, heads)), None)):
+            sparse[heads].append((number, column))
+        else:
+            columns += _spread([(number, column)], rows)
+    for alike in sparse.values():
+        columns += chain.from_iterable(_spread(group, rows) for group in chunks(alike, _MAX_TOGETHER))
+    columns.sort()
+    fields = (
+        origin.field(names[number]) if origin else pa.field(names[number], values.type)
+        for number, values, origin in columns
+    )
+    return pa.record_batch([column.values for column in columns], pa.schema(fields))
 
 
-def _spread(columns: Sequence[pa.Array], places: Sequence[pa.Array], rows: int) -> list[pa.Array]:
-    """Return columns of one type with each value at its place, and nulls in the other rows."""
-    lists = pa.LargeListArray.from_arrays(running_total(pa.array(map(len, places))), pa.concat_arrays(places))
-    cells = pc.add(pc.multiply(lists.value_parent_indices(), rows), lists.values).cast(pa.int32())
-    indexes = pc.inverse_permutation(cells, max_index=rows * len(columns) - 1)
-    return split_evenly(pa.concat_arrays(columns).take(indexes), len(columns))
+def _spread(group: Sequence[tuple[int, Texts]], rows: int) -> list[_Column]:
+    """Type columns that some rows lack as if they were one, and put nulls in those rows."""
+    numbers, texts = zip(*group, strict=True)
+    places = pa.concat_arrays(each.rows for each in texts)
+    heads = b"".join(each.heads for each in texts)
+    values, origin = _typed(Texts(pa.concat_arrays(each.values for each in texts), heads, places))
+    if origin is Origin.CANONICAL and len(group) > 1:  # some of them may yet hold only integers
+        return [column for one in group for column in _spread([one], rows)]
+    if len(group) > 1:
+        lists = pa.LargeListArray.from_arrays(running_total(pa.array(len(each.heads) for each in texts)), places)
+        places = pc.add(pc.multiply(lists.value_parent_indices(), rows), places).cast(pa.int32())
+    cells = values.take(pc.inverse_permutation(places, max_index=rows * len(group) - 1))
+    return list(map(_Column, numbers, split_evenly(cells, len(group)), repeat(origin)))
 
 
 def _typed(texts: Texts) -> tuple[pa.Array, Origin | None]:
@@ -147,9 +169,9 @@ def _typed(texts: Texts) -> tuple[pa.Array, Origin | None]:
     if only(b"tf"):
         truths = texts.where(b"t")
         return truths if len(kinds) == len(truths) else pc.if_else(texts.where(_NULL), None, truths), None
-    if only(b"-0123456789NItf"):
+    if only(_NUMBERS + b"NItf"):
         values = with_nulls(texts.values)
-        integers = _integers(values) if only(b"-0123456789") else None
+        integers = _integers(values) if only(_NUMBERS) else None
         return (values, Origin.CANONICAL) if integers is None else (integers, None)
     values = texts.values
     _check_depth(texts)

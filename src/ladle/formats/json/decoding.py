@@ -15,6 +15,8 @@ from ladle.formats.json.syntax import PastLimit, compact
 
 _BORDER = 10**8 + randbelow(9 * 10**8)
 """Stands between the records of a run. Being random, it is in none of them, and so shows that each is one value."""
+_BETWEEN = b"\n,%d," % _BORDER
+_encode = msgspec.json.Encoder().encode
 _DICTS = msgspec.json.Decoder(list[dict[str, msgspec.Raw] | int])
 _decode_dict = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f]')
@@ -34,34 +36,36 @@ class RunDecoder:
 
     def decode(self, records: Sequence[Any]) -> Rows | None:
         """Return the records' rows, or None unless each is valid and has some known keys, none of them twice."""
-        as_structs = self._is_dense and len(records) >= _MIN_STRUCTS and self._make_struct()
+        return self._decode(_BETWEEN.join([b"[0", *records, b"0]"]), len(records))
+
+    def decode_lines(self, lines: bytes, count: int) -> Rows | None:
+        """Like `decode`, for that many lines that each end in a line feed."""
+        return self._decode(b"[0%b%b0]" % (_BETWEEN, lines.replace(b"\n", _BETWEEN)), count)
+
+    def _decode(self, run: bytes, count: int) -> Rows | None:
+        as_structs = self._is_dense and count >= _MIN_STRUCTS and self._make_struct()
         try:
-            text = compact((b",%d," % _BORDER).join([b"[0", *records, b"0]"]))
-            items = (self._decoder if as_structs else _DICTS).decode(text)
-            if len(items) != 2 * len(records) + 3 or items[1::2].count(_BORDER) != len(records) + 1:
+            items = (self._decoder if as_structs else _DICTS).decode(text := compact(run))
+            if len(items) != 2 * count + 3 or items[1::2].count(_BORDER) != count + 1:
                 return None
-            rows, keys = (self._of_structs if as_structs else self._of_dicts)(items[2:-1:2])
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError, PastLimit):
+            _check_no_key_repeats(items, text)
+            rows, values = (self._of_structs if as_structs else self._of_dicts)(items[2:-1:2])
+        except (ValueError, KeyError, TypeError, RecursionError, PastLimit):
             return None
-        self._is_dense = len(records) * len(self._columns) < _MAX_KEYS_PER_MEMBER * keys
-        # msgspec keeps only the last value of a repeated key. The quotes of the other one are then unaccounted for.
-        return rows if text.count(b'"') == rows.values.count(b'"') + 2 * keys else None
+        self._is_dense = count * len(self._columns) < _MAX_KEYS_PER_MEMBER * values
+        return rows
 
     def _of_dicts(self, records: list[Any]) -> tuple[Rows, int]:
-        """Return the rows, and the number of keys that were read for them."""
-        objects = records.copy()
-
-        def split(text: bytes) -> dict[str, Any]:
-            objects.append(members := _decode_dict(text))
-            return members
-
-        if not all(records):
+        """Return the rows, and the number of values that they have."""
+        sizes = array("I", map(len, records))
+        if 0 in sizes:
             raise ValueError("an empty record")
         if self._flattener:
-            records = [self._flattener.leaves(record, split) for record in records]
+            records = [self._flattener.leaves(record, _split) for record in records]
+            sizes = array("I", map(len, records))
         columns = array("I", list(map(self._columns.__getitem__, chain.from_iterable(records))))
         values = END_OF_VALUE.join(chain.from_iterable(map(dict.values, records)))
-        return Rows(array("I", map(len, records)), columns, values), sum(map(len, objects))
+        return Rows(sizes, columns, values), len(columns)
 
     def _of_structs(self, records: list[Any]) -> tuple[Rows, int]:
         values = END_OF_VALUE.join(chain.from_iterable(map(msgspec.structs.astuple, records)))
@@ -78,6 +82,20 @@ class RunDecoder:
             if not self._flattener and not any(map(_NEEDS_ESCAPE.search, self._columns)):  # msgspec refuses those
                 fields = {f"column_{number}": key for key, number in self._columns.items()}
                 specs = [(field, msgspec.Raw, msgspec.Raw(ABSENT)) for field in fields]
-                self._struct = msgspec.defstruct("Row", specs, rename=fields, forbid_unknown_fields=True, gc=False)
+                self._struct = msgspec.defstruct(
+                    "Row", specs, rename=fields, forbid_unknown_fields=True, omit_defaults=True, gc=False
+                )
                 self._decoder = msgspec.json.Decoder(list[self._struct | int])  # type: ignore[name-defined]
         return self._struct is not None
+
+
+def _split(text: bytes) -> dict[str, Any]:
+    _check_no_key_repeats(members := _decode_dict(text), text)
+    return members
+
+
+def _check_no_key_repeats(decoded: Any, compact_text: bytes) -> None:
+    """msgspec keeps only the last value of a repeated key, so it writes less back. So it does for needless escapes."""
+    again = _encode(decoded)
+    if len(again) != len(compact_text) and again.count(b'"') != compact_text.count(b'"'):
+        raise ValueError("a key repeats")

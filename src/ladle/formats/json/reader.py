@@ -4,6 +4,7 @@ import json
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from functools import partial
 from typing import Any, BinaryIO, ClassVar
 
@@ -17,7 +18,7 @@ from ladle.formats.json.columns import to_rows
 from ladle.formats.json.flatten import Flattener
 from ladle.formats.json.keys import Keys
 from ladle.formats.json.syntax import PastLimit, TooDeep
-from ladle.formats.json.window import Window
+from ladle.formats.json.window import Window, read_pieces
 
 
 class Splitter(ABC):
@@ -59,8 +60,12 @@ class JsonReader(Reader):
     def splitter(self, window: Window, builder: BatchBuilder, state: Any) -> Splitter: ...
 
     def chunks(self, stream: BinaryIO, start: Cursor, batch_bytes: int) -> Iterator[Chunk]:
+        with closing(read_pieces(stream)) as pieces:
+            yield from self._chunks(Window(pieces, self.options.max_record), start, batch_bytes)
+
+    def _chunks(self, window: Window, start: Cursor, batch_bytes: int) -> Iterator[Chunk]:
         known_keys, state = json.loads(start.state) if start.state else ((), None)
-        window, keys = Window(stream, self.options.max_record), Keys(known_keys)
+        keys = Keys(known_keys)
         builder = BatchBuilder(keys, batch_bytes, Flattener(self.options) if self.options.flatten else None)
         splitter = self.splitter(window, builder, state)
         cursor, more = start, bool(window.ahead(1))

@@ -1,31 +1,42 @@
 """A view that slides over a stream of text, and keeps what it passes until the chunk is cut."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing
+from functools import partial
+from itertools import islice, repeat
 from typing import BinaryIO
 
+from ladle.bounded import map_threads
 from ladle.formats.json.syntax import PastLimit
 from ladle.messages import Option, Way
 from ladle.units import KB, format_size
 
 BLOCK_BYTES = 64 * KB
 """Records become Python objects this much at a time, which keeps those few and in the processor's cache."""
+_FIRST_PIECES, _PIECE_BYTES = 16, 512 * KB
 
 
 class Window:
-    def __init__(self, stream: BinaryIO, max_record: int) -> None:
+    def __init__(self, pieces: Iterator[bytes], max_record: int) -> None:
         self.max_record = max_record
         self.passed = 0
         """Bytes since the last cut."""
-        self._stream = stream
-        self._behind: list[bytes] = []
+        self._pieces = pieces
+        self._behind: list[memoryview] = []
         self._text = b""
-        self._at = 0
+        self._start = self._at = 0
+        """The text between these two is passed, and not yet in `_behind`."""
 
     def ahead(self, size: int) -> bytes:
         """Return the next `size` bytes, or fewer at the end, without advancing."""
         if (missing := self._at + size - len(self._text)) > 0:
-            self._let_go()
-            self._text += self._stream.read(max(missing, BLOCK_BYTES))
+            more = []
+            while missing > 0 and (piece := next(self._pieces, None)):
+                more.append(piece)
+                missing -= len(piece)
+            if more:
+                self._let_go()
+                self._text, self._start, self._at = b"".join([self._text[self._at :], *more]), 0, 0
         return self._text[self._at : self._at + size]
 
     def block(self) -> bytes:
@@ -59,6 +70,14 @@ class Window:
         return text
 
     def _let_go(self) -> None:
-        if self._at:
-            self._behind.append(self._text[: self._at])
-            self._text, self._at = self._text[self._at :], 0
+        self._behind.append(memoryview(self._text)[self._start : self._at])
+        self._start = self._at
+
+
+def read_pieces(stream: BinaryIO) -> Generator[bytes, None, None]:
+    """Yield the text in pieces. A long one is read, unpacked and hashed on a thread, while this one decodes it."""
+    yield from islice(iter(partial(stream.read, BLOCK_BYTES), b""), _FIRST_PIECES)
+    if piece := stream.read(BLOCK_BYTES):
+        yield piece
+        with closing(map_threads(stream.read, repeat(_PIECE_BYTES), limit=3, workers=1)) as pieces:
+            yield from iter(pieces.__next__, b"")
