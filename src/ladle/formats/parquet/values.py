@@ -43,7 +43,7 @@ def plain(values: pa.Array) -> pa.Array:
     if isinstance(kind, pa.BaseExtensionType):
         return plain(values.storage)
     if types.is_dictionary(kind):
-        return plain(values.dictionary_decode())
+        return plain(values.dictionary).take(values.indices)  # Arrow cannot take from views
     if types.is_large_string(kind) or types.is_string_view(kind):
         return values.cast(pa.string())
     if types.is_large_binary(kind) or types.is_binary_view(kind) or types.is_fixed_size_binary(kind):
