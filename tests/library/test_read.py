@@ -72,6 +72,13 @@ def test_the_last_row_has_a_say_in_the_first_batch(usual, last, kind):
     assert resumed[-1].arrow["value"][-1].as_py() == (last if kind == pa.string() else Decimal(last))
 
 
+def test_stated_spellings_give_decimals_too():
+    Path("a.csv").write_text('price,share,day\n"$1,250.50",12.5%,31.01.24\n')
+    [batch] = ladle.read("a.csv", type={"price": "decimal:money", "share": "decimal:percent", "day": "date:%d.%m.%y"})
+    assert batch.arrow.schema.types == [pa.decimal128(38, 2), pa.decimal128(38, 3), pa.date32()]
+    assert batch.rows == [{"price": Decimal("1250.50"), "share": Decimal("0.125"), "day": date(2024, 1, 31)}]
+
+
 def test_a_key_of_the_last_record_is_in_every_batch():
     Path("a.jsonl").write_text('{"id": 1}\n{"id": 2, "tags": [0.1]}\n')
     first, second = ladle.read("a.jsonl", batch_size=1)

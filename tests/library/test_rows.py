@@ -69,7 +69,9 @@ def test_other_values_become_text_or_json():
     row = {"a": UUID(int=1), "b": time(9, 30), "c": colour.RED, "d": {"on": (date(2024, 1, 31), Decimal("0.10"))}}
     nested = {"on": ["2024-01-31", Decimal("0.10")]}
     assert rows_of([row]) == [{"a": str(UUID(int=1)), "b": "09:30:00", "c": "red", "d": nested}]
-    assert rows_of([{"a": {"b": 1}}], flatten=True) == [{"a_b": 1}]
+    nested = [{"a": {"b": date(2024, 1, 31)}}, {"a": None}]
+    for source in (nested, pa.Table.from_pylist(nested)):
+        assert rows_of(source, flatten=True) == [{"a_b": date(2024, 1, 31)}, {"a_b": None}]
     assert math.isnan(rows_of([{"a": math.nan}, {"a": 1.5}])[0]["a"])
 
 

@@ -87,6 +87,7 @@ class _Digits:
 
     def __init__(self, planner: Planner, plan: Plan) -> None:
         self._rules, self._lock = planner.rules, threading.Lock()
+        self._stated = planner.stated(binding.source for binding in plan.bindings)
         self._bindings = {fold(binding.source): binding for binding in _decimals(plan)}
         self.found = {binding.source: (0, 0) for binding in _decimals(plan)}
 
@@ -96,7 +97,8 @@ class _Digits:
     def measure(self, records: Records) -> None:
         for at, field in enumerate(records.rows.schema):
             if binding := self._bindings.get(fold(field.name)):
-                converted = convert(records.rows[at], Origin.of(field), binding.column, binding.style, self._rules)
+                rules = self._stated.get(binding.source, self._rules).of(field)
+                converted = convert(records.rows[at], Origin.of(field), binding.column, binding.style, rules)
                 digits = digits_of(converted.values)
                 with self._lock:
                     self.found[binding.source] = widest(self.found[binding.source], digits)
