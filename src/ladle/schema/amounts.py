@@ -64,8 +64,9 @@ class Amounts:
 
 def may_read(text: str, spelling: str) -> bool:
     """Return whether a value looks like such an amount, and not like a plain number."""
-    if not (found := re.fullmatch(_AMOUNT, text, re.ASCII)) or (frame := f"{found['before']}0{found['after']}") == "+0":
+    if text.isalnum() or not (found := re.fullmatch(_AMOUNT, text, re.ASCII)):  # RM10 is more likely a code
         return False
+    frame = f"{found['before']}0{found['after']}"
     has_unit = re.search(_UNITS[spelling], frame) or (spelling == MONEY and frame in ("(0)", "0-"))
     return bool(has_unit) and _sign(frame, spelling) is not None
 

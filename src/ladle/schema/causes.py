@@ -13,13 +13,14 @@ from ladle.schema.advice import types_reading, ways_to_type
 from ladle.schema.cells import matches, tidied
 from ladle.schema.columns import DATETIMES, NUMBERS, Column, Kind
 from ladle.schema.convert import Rules, as_strings, convert, misfit_reason
+from ladle.schema.layouts import layouts_of
 from ladle.schema.origin import Origin
 from ladle.spellings import MONEY, PERCENT
 
 _Causes = Iterator[tuple[pa.Array, Part]]
 """Masks of the values, each with its cause. A value gets the first that it has."""
-_EXAMPLES = 3
-"""The values for which a spelling is sought."""
+_MAX_EXAMPLES = 12
+"""A spelling is sought for so many values, each of another layout."""
 _MAX_EXAMPLE_LENGTH = 64
 _NOUNS = {MONEY: "amount of money", PERCENT: "percentage"}
 _STAND_IN = r"[^\d,]{1,20}|0+(?:[-./]0+){2}(?: [0:]+)?"
@@ -112,7 +113,9 @@ class _Misfits:
         yield self.values.is_valid(), "the database would change it"
 
     def _other_spellings(self, kinds: frozenset[Kind]) -> _Causes:
-        examples = pc.utf8_slice_codeunits(as_strings(self.values), 0, _MAX_EXAMPLE_LENGTH).unique()[:_EXAMPLES]
+        texts = pc.utf8_slice_codeunits(as_strings(self.values), 0, _MAX_EXAMPLE_LENGTH)
+        layouts = layouts_of(texts)
+        examples = texts.take(pc.index_in(layouts.unique()[:_MAX_EXAMPLES], layouts))
         for types in dict.fromkeys(map(types_reading, examples.to_pylist())):
             rules = self.rules.stating(types[0]) if types else self.rules
             if rules.kind in kinds and rules.spelling != self.rules.spelling:

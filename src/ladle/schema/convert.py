@@ -53,6 +53,11 @@ class Rules:
     def of(self, field: pa.Field) -> "Rules":
         return replace(self, of_cells=True) if is_of_cells(field) else self
 
+    def suits(self, column: Column) -> bool:
+        """Return whether the column can hold what the spelling reads, if there is one."""
+        family = NUMBERS if self.kind in NUMBERS else DATETIMES
+        return not self.spelling or column.kind in family or column.kind in (Kind.TEXT, Kind.OTHER)
+
     def kind_read(self, column: Column) -> Kind:
         """Return what values are read as. A text column gets the plain text of what a spelling reads."""
         return self.kind if self.kind and self.spelling and column.kind not in NUMBERS | DATETIMES else column.kind

@@ -20,7 +20,7 @@ def capture(texts: pa.Array, pattern: str, *names: str) -> list[pa.Array]:
     if lengths(texts)[1] > _USUAL_BYTES:
         texts = keep(texts, matches(texts, pattern))
     filled = texts.fill_null("") if texts.null_count else texts
-    encoded = translated(filled, b"123456789", b"0" * 9).dictionary_encode()
+    encoded = layouts_of(filled).dictionary_encode()
     layouts = encoded.dictionary
     found = pc.extract_regex(layouts, rf"\A(?:{pattern})\z")
     if found.null_count == len(found):
@@ -31,6 +31,10 @@ def capture(texts: pa.Array, pattern: str, *names: str) -> list[pa.Array]:
     starts = pa.arange(0, len(parts), len(sizes))
     starts = keep(starts, pc.and_(found.is_valid().take(encoded.indices), texts.is_valid()))
     return [parts.take(pc.add(starts, found.type.get_field_index(name))) for name in names]
+
+
+def layouts_of(texts: pa.Array) -> pa.Array:
+    return translated(texts, b"123456789", b"0" * 9)
 
 
 def _cut(texts: pa.Array, sizes: list[pa.Array], layouts: pa.Array) -> pa.Array:

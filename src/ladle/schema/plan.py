@@ -206,7 +206,15 @@ class Planner:
         found = self._locate(types, list(dict.fromkeys([*wanted.values(), *names])))
         typed = {name: types[given] for given, name in found.items()}
         words = {name: typed.get(target) or typed.get(name) for name, target in wanted.items()}
-        return {name: self.rules.stating(word) for name, word in words.items() if word}
+        stated = {name: self.rules.stating(word) for name, word in words.items() if word}
+        for name, column in self.match(wanted).items():
+            if name in stated and not stated[name].suits(column):
+                raise Refused(
+                    Option("type", f"{name}={words[name]}"),
+                    f" gives values that {self.table} cannot hold, since it has {column.name} as {column.declared}. "
+                    "Change that column's type, or leave the spelling out.",
+                )
+        return stated
 
     def match(self, wanted: Mapping[str, str]) -> dict[str, Column]:
         columns = {column.name: column for column in self.existing or ()}
@@ -245,7 +253,13 @@ class Planner:
             raise BadFile(
                 f"{self.source} has columns that {self.table} lacks: ",
                 listed if any_match else Value(listed),  # a header that matches nothing may be a row
-                Message(". Give ", Way("new_columns", "add"), " or ", Way("new_columns", "ignore")),
+                "" if any_match else Message(". If that is a record and no header, add ", Way("no_header", True)),
+                Message(
+                    ". Give " if any_match else ". Else give ",
+                    Way("new_columns", "add"),
+                    " or ",
+                    Way("new_columns", "ignore"),
+                ),
                 Message(", or ", Way("rename"), f" them to one of {_listed(c.name for c in self.existing)}."),
             )
         return dict(zip(unmatched, distinct(map(self.rules.traits.usable_name, unmatched.values())), strict=True))
@@ -286,13 +300,6 @@ class Planner:
                 ".",
             )
         rules = context.rules
-        family = NUMBERS if rules.kind in NUMBERS else DATETIMES
-        if rules.spelling and column.kind not in family | {Kind.TEXT, Kind.OTHER}:
-            raise Refused(
-                Option("type", f"{source}={rules.kind}:{rules.spelling}"),
-                f" gives values that {self.table} cannot hold, since it has {column.name} as {column.declared}. "
-                "Change that column's type, or leave the spelling out.",
-            )
         wider, mark = self._wide_enough(column, facts, context)
         style = self._style(column.name, rules.kind_read(wider), facts, context)
         notes = [self._nan_note(column.name, wider.kind, facts), _currency_note(column.name, facts)]

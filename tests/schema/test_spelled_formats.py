@@ -1,0 +1,59 @@
+"""Spellings in the formats that type their own values."""
+
+from datetime import date
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+TYPES = {"day": "date:%Y%m%d", "price": "decimal:money", "share": "decimal:percent"}
+ROWS = [("2024-01-31", 1200.5, 0.12), ("2024-02-01", -4.25, 0.075), ("2024-02-02", 3, 0.5)]
+
+
+def write_sheet(path, rows, percent_cells=()):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    for cell in percent_cells:
+        book.active[cell].number_format = "0.0%"
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize("batch_size", [None, 10])
+def test_json_numbers_and_strings(sqlite, batch_size):
+    lines = (
+        '{"day": 20240131, "price": 1200.5, "share": 12}\n'
+        '{"day": "20240201", "price": "($4.25)", "share": "7.5%"}\n'
+        '{"day": 20240202, "price": 3, "share": 5e1}\n'
+    )
+    sqlite.load(lines, name="in.jsonl", type=TYPES, batch_size=batch_size)
+    assert sqlite.sql("select * from t") == ROWS
+
+
+def test_parquet(sqlite, tmp_path):
+    columns = {"day": [20240131, 20240201, 20240202], "price": ["$1,200.50", "4.25-", "3"], "share": [12, 7.5, 50]}
+    pq.write_table(pa.table(columns), path := tmp_path / "in.parquet")
+    sqlite.load_files(path, type=TYPES)
+    assert sqlite.sql("select * from t") == ROWS
+
+
+@pytest.mark.parametrize("batch_size", [None, 10])
+def test_a_workbooks_dates_and_percentages_stay_what_they_are(sqlite, tmp_path, batch_size):
+    rows = [
+        ["day", "price", "Part"],
+        [20240131, 1200.5, 0.12],
+        ["20240201", "($4.25)", "7.5%"],
+        [date(2024, 2, 2), 3, 50],
+    ]
+    path = write_sheet(tmp_path / "in.xlsx", rows, ["C2"])
+    sqlite.load_files(path, type=TYPES, rename={"Part": "share"}, batch_size=batch_size)
+    assert sqlite.sql("select * from t") == ROWS
+
+
+def test_numbers_stored_as_text_get_a_note_and_postcodes_none(sqlite, tmp_path):
+    rows = [["units", "postcode", "share"], [5, "48210", 0.12], ["17", "00731", 0.5]]
+    [note] = sqlite.load_files(write_sheet(tmp_path / "in.xlsx", rows, ["C2", "C3"])).notes
+    assert "units is text" in note and "--type units=integer" in note
+    assert sqlite.sql("select * from t") == [("5", "48210", 0.12), ("17", "00731", 0.5)]
