@@ -67,7 +67,8 @@ class BatchReader:
     ) -> Planner:
         layout = file.layout
         separated = layout.comma_separated, layout.dialect.get("separator") == ";"
-        return Planner(self.rules, file.name, table, existing, remembered, layout.unnamed, *separated)
+        has_parents = self.options.flatten and layout.keyed
+        return Planner(self.rules, file.name, table, existing, remembered, layout.unnamed, *separated, has_parents)
 
     def find_derived_columns(self, file: Input) -> None:
         """Count among the origin columns those that the transform adds, such as the time of the load."""
