@@ -1,7 +1,9 @@
 """Finds the spelling that would read a value, for a note or for a reject's reason."""
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
+from itertools import product
 
 import pyarrow as pa
 
@@ -55,11 +57,15 @@ def _patterns_like(text: str) -> list[str]:
     for day in _DAYS:
         if (after_day := _rest(text, day)) == "":
             found.append(day)
-        for gap in _GAPS if after_day and "%d" in day else ():
-            for clock in _CLOCKS if after_day and after_day.startswith(gap) else ():
-                if (after_clock := _rest(after_day[len(gap) :], clock)) is not None:
-                    found += [day + gap + clock + zone for zone in _ZONES if _rest(after_clock, zone) == ""]
+        elif after_day and "%d" in day:
+            found += [day + time for time in _times_like(after_day)]
     return found
+
+
+def _times_like(text: str) -> Iterator[str]:
+    for gap, clock in product(filter(text.startswith, _GAPS), _CLOCKS):
+        if (after_clock := _rest(text[len(gap) :], clock)) is not None:
+            yield from (gap + clock + zone for zone in _ZONES if _rest(after_clock, zone) == "")
 
 
 def _rest(text: str, pattern: str) -> str | None:

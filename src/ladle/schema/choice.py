@@ -160,8 +160,8 @@ def _number(facts: Facts, context: Context) -> Choice:
     for digit in range(1, 10) if not told and may_be_codes(facts) else ():
         short, padded = (facts.get(code.format(digit)) for code in (fact.SHORT_CODE, fact.PADDED_CODE))
         if short and padded:
-            reason = Text(cited(short), " and ", cited(padded), " may be codes, in which a last zero counts")
-            return Choice(Kind.TEXT, reason, surprising=True, types=(Kind.DECIMAL,))
+            doubt = Text(cited(short), " and ", cited(padded), " may be codes, in which a last zero counts")
+            return Choice(Kind.TEXT, doubt, surprising=True, types=(Kind.DECIMAL,))
     kinds = {shape: shape.comma if mark == COMMA else shape.point for shape in Shape if shape in facts}
     if context.rules.traits.free_decimals and fact.SCIENTIFIC not in facts:
         kinds = {shape: Kind.DECIMAL if kind is Kind.FLOAT else kind for shape, kind in kinds.items()}

@@ -4,7 +4,6 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 
 MAX_COLUMNS = 2000
 """SQLite's limit, and above that of every other database but one."""
@@ -15,7 +14,6 @@ def fold(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
-@lru_cache(maxsize=MAX_COLUMNS)
 def loosely(name: str) -> str:
     """Return a form in which `Order ID` equals `order_id`, for use where no closer name matches."""
     return re.sub(r"[\s_-]+", "_", fold(name).strip())
