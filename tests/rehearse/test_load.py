@@ -12,6 +12,7 @@ import pytest
 import ladle
 from ladle.flows.flow import Flow
 from ladle.rehearse.subjects import Load
+from tests.support.databases import numbered
 
 
 def test_a_load_is_flat_survives_its_kills_and_leaves_the_database_alone(rehearse, orders):
@@ -99,10 +100,11 @@ def test_it_goes_by_the_day_order_that_the_table_remembers(db, tmp_path):
 
 
 @pytest.mark.parametrize("dest", ["new.db", "new.parquet", "new.jsonl.gz", "sink.py:Out"])
-def test_the_kill_falls_inside_the_load(tmp_path, orders, dest):
-    (tmp_path / "sink.py").write_text("import ladle\nclass Out(ladle.Sink):\n    batch_size, concurrency = 10, 3\n")
-    [kill] = load_once(tmp_path, orders, dest).kills
-    assert (25 < kill.killed_at < 75, kill.rows, kill.fault) == (True, 100, None)
+def test_the_kill_falls_inside_the_load(tmp_path, dest):
+    (tmp_path / "sink.py").write_text("import ladle\nclass Out(ladle.Sink):\n    concurrency = 3\n")
+    (tmp_path / "orders.csv").write_text(numbered(8000))
+    [kill] = load_once(tmp_path, "orders.csv", dest).kills
+    assert (2000 < kill.killed_at < 6000, kill.rows, kill.fault) == (True, 8000, None)
     assert not (tmp_path / dest).exists()
 
 

@@ -1,5 +1,6 @@
 """Setting up a process that exists to do one load."""
 
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -18,6 +19,7 @@ def prepare(folder: str, *, runs_user_code: bool) -> None:
         with suppress(OSError):  # under SCHED_BATCH, a thread that wakes up does not preempt a server on the same cores
             if os.sched_getscheduler(0) == os.SCHED_OTHER:
                 os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+    gc.set_threshold(10_000)  # records become Python objects some thousands at a time, and are freed before this
     if runs_user_code:
         sys.setswitchinterval(0.0001)  # a transform holds the interpreter, and the writer needs it often and briefly
         with suppress(OSError):

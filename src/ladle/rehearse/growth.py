@@ -17,7 +17,7 @@ from ladle.formats.base import Reader
 from ladle.formats.growth import Copier, as_bytes, chunks_of
 from ladle.formats.growth.keys import choose_keys
 from ladle.options import Options
-from ladle.read.file import _expected_names as expected_names
+from ladle.read.file import expected_names
 from ladle.schema.names import loosely
 from ladle.sources.content import Content
 from ladle.units import KB

@@ -12,7 +12,6 @@ from ladle.destinations.sink.caller import Caller
 from ladle.destinations.sink.outbox import Outbox
 from ladle.destinations.sink.scratch import SinkScratch
 from ladle.destinations.sink.writer import SinkWriter
-from ladle.home import private_database
 from ladle.options import Options
 from ladle.schema.columns import Column, Traits
 from ladle.schema.names import MAX_COLUMNS
@@ -27,7 +26,7 @@ class SinkDestination(Destination):
         super().__init__(address, table, options, waiting, run)
         assert address.path
         self.table = TableName(table or "")
-        self.ledger = local_ledger(private_database(address.path), self.table if table else None, options, waiting)
+        self.ledger = local_ledger(address.path, self.table if table else None, options, waiting)
         self.resident_bytes = self.ledger.db.connection.resident_bytes
         self._outbox, self._caller = Outbox(self.ledger.db), None
         if address.sink:

@@ -9,6 +9,7 @@ from ladle.destinations.address import Address, sink_pointer, sink_state
 from ladle.destinations.sink import Sink
 from ladle.destinations.sink.caller import write_never_runs
 from ladle.errors import UsageError
+from ladle.home import private_database
 from ladle.messages import Option
 from ladle.options import Options
 from ladle.user_code import described, import_file
@@ -22,7 +23,7 @@ def locate_sink(sink: Sink, options: Options) -> tuple[Address, Options]:
     _check(sink)
     if unfit := [option for option in _NOT_FOR_A_SINK if option in options.given()]:
         raise UsageError("A sink has no table, and can only be appended to. Leave out ", Option(unfit[0]), ".")
-    path = sink_state(sink.name)
+    path = private_database(sink_state(sink.name))
     return Address("sink", str(path), path, sink=sink), replace(options, table=sink.name)
 
 

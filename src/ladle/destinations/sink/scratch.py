@@ -1,6 +1,5 @@
 """A rehearsal's stand-in for a sink, since made-up rows must not reach the real receiver."""
 
-import inspect
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,10 +44,15 @@ class SinkScratch(Scratch):
     @contextmanager
     def copy(self) -> Iterator[Copy]:
         real = sink_class(self.address.shown)
-        # What only an instance knows stays as it is by default, since making one may do anything.
-        sizes = [(inspect.getattr_static(real, name), getattr(Sink, name)) for name in ("batch_size", "concurrency")]
+        # Smaller ones would only take longer. What just an instance knows is not asked: making one may do anything.
+        sizes = [_at_least_usual(real, name) for name in ("batch_size", "concurrency")]
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
             (log := Path(folder, "log")).touch()
-            settings = "s" + Path(folder).name, *(own if type(own) is int else usual for own, usual in sizes), str(log)
+            settings = "s" + Path(folder).name, *sizes, str(log)
             (file := Path(folder, "stand_in.py")).write_text(_CODE.format(module=__name__, settings=settings))
             yield _LoggedCopy(f"{file}:Rehearsed", replace(self.options, table=None))
+
+
+def _at_least_usual(kind: type[Sink], setting: str) -> int:
+    own, usual = getattr(kind, setting), int(getattr(Sink, setting))
+    return max(own, usual) if isinstance(own, int) else usual
