@@ -31,12 +31,15 @@ if TYPE_CHECKING:
     from ladle.runs.history.outbox import Outgoing, recent_alerts
     from ladle.runs.history.queue import paused_ahead, queue_depth, served_queues, workers
     from ladle.runs.history.records import Run, Sample, iso
-    from ladle.runs.history.runs import Trend, UnknownRun, get_run, list_runs, summary_of, trend_of
+    from ladle.runs.history.runs import RunFilter, UnknownRun, get_run, list_runs, summary_of
     from ladle.runs.history.schedules import flow_statuses
+    from ladle.runs.history.trends import Trend, trend_of
+    from ladle.runs.modes import check_mode, is_whole, mode_of
+    from ladle.runs.outlook import outlook
     from ladle.runs.receipts.receipt import make_receipt, verify
     from ladle.runs.receipts.signing import Unverified, own_key, public_pem
     from ladle.runs.settings import beat_interval, stop_within
-    from ladle.runs.states import AttemptOutcome, Kind, Origin, State
+    from ladle.runs.states import OUTCOMES, AttemptOutcome, Kind, Origin, State, Success
     from ladle.runs.supervisor.endings import Ending
     from ladle.runs.supervisor.heartbeat import Display
     from ladle.runs.supervisor.lifecycle import Result

@@ -14,6 +14,24 @@ class State(StrEnum):
     SUCCEEDED = "succeeded"
 
 
+class Success(StrEnum):
+    """What a run that succeeded has done. The first that fits is the one."""
+
+    SKIPPED = "skipped"
+    ALREADY_LOADED = "already loaded"
+    NOTHING = "nothing to load"
+    ALL_REJECTED = "all rejected"
+    WITH_SKIPS = "succeeded with skipped files"
+    WITH_REJECTS = "succeeded with rejects"
+    AFTER_KILLS = "succeeded after kills"
+    CLEAN = "succeeded"
+
+
+UNDONE = "undone"
+OUTCOMES = (*reversed(Success), *(state for state in State if state is not State.SUCCEEDED), UNDONE)
+"""What lists of runs show, and can be filtered by."""
+
+
 class AttemptOutcome(StrEnum):
     SUCCEEDED = "succeeded"
     FAILED = "failed"

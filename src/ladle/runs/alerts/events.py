@@ -8,6 +8,7 @@ from ladle.runs.alerts.channels import has_channels, names
 from ladle.runs.history import AttemptOutcome, History, Kind, Run, State, outbox, schedules
 from ladle.runs.history.queue import longest_waiting, served_queues
 from ladle.runs.history.seen_files import newsworthy
+from ladle.runs.outlook import outlook
 from ladle.runs.settings import stall_after
 from ladle.units import MINUTE, counted, format_duration, format_size
 
@@ -27,6 +28,9 @@ def attempt_ended(history: History, run: Run, summary: Summary | None) -> None:
         _about_run(history, run, key, event, last.reason or "", step)
     if summary:
         _about_files(history, run, summary)
+    if summary and summary.loaded_bytes is not None and run.flow.name and (run.announce or has_channels(run.flow)):
+        for concern in outlook(history, run.flow):
+            about_flow(history, run.flow, *concern)
 
 
 def stalled(history: History, run: Run, seconds: float) -> None:
@@ -81,6 +85,8 @@ def _about_run(history: History, run: Run, key: str, event: str, cause: Part, st
     if run.peak_memory:
         facts.append(f"peak memory {format_size(run.peak_memory)}")
     facts.append(f"{counted(run.counts.read, 'record')} committed")
+    if run.staged:
+        facts.append(f"{run.staged:,} of them only staged")
     lines = [f"Run: {run.id} ({', '.join(facts)})", f"Cause: {run.public(cause).strip()}", f"Next: {step}"]
     _add(history, run.flow, f"{run.id}:{key}", event, [*lines, *filter(None, more)])
 

@@ -42,6 +42,19 @@ def may_start(history: History, run_id: str) -> bool:
     return bool(history.value(f"select 1 from runs where id = ? and {_MAY_START}", run_id))
 
 
+def successor(history: History, run: Run) -> str | None:
+    """Return the id of the run after this one in its lane, if it may start and no other has waited longer."""
+    first = f"select id, lane from runs where queue = ? and due <= ? and {_MAY_START} order by seq limit 1"
+    sql = f"select id from ({first}) as first where lane = (select lane from runs where id = ?)"
+    following: str | None = history.value(sql, run.queue, history.now(), run.id)
+    return following
+
+
+def next_in_lane(history: History, run: Run) -> Run | None:
+    waiting = "lane = (select lane from runs where id = ?) and state = 'queued'"
+    return next(iter(select_runs(history, waiting, run.id, limit=1)), None)
+
+
 def has_work(history: History, queue: str) -> bool:
     """Return whether a run is running or will start soon. One that waits behind a paused run will not."""
     return bool(history.value(f"select 1 from runs where queue = ? and (state = 'running' or ({_MAY_START}))", queue))

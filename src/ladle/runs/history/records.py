@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 from msgspec import to_builtins
 
+from ladle.errors import TooManyRejects
 from ladle.flows.flow import Flow
 from ladle.messages import Message, Part, Surface, Text
-from ladle.report import Counts, Progress
+from ladle.report import Counts, Outcome, Progress, Summary
 from ladle.runs.history.liveness import Process
-from ladle.runs.states import TRANSITIONS, AttemptOutcome, Origin, State
+from ladle.runs.states import TRANSITIONS, UNDONE, AttemptOutcome, Origin, State, Success
 
 MAX_ATTEMPTS = 1000
 
@@ -82,6 +83,7 @@ class Run:
     """With no secret in it."""
     origin: Origin
     state: State
+    outcome: Success | None
     wanted: State | None
     """The state that someone has asked for, while the load is still on its way to a batch boundary."""
     reason: Text | None
@@ -94,6 +96,8 @@ class Run:
     upload: str | None
     upload_sha256: str | None
     """Tells a retry from another file under the same idempotency key."""
+    sender: str | None
+    """The variable of the upload-only token that it came with."""
     settled: bool | None
     """As its summary has it. None if it has none, or an earlier release's: then only `read` and its parts are known."""
     undo: Undo | None
@@ -105,9 +109,9 @@ class Run:
 
     @property
     def share(self) -> int | None:
-        """The percentage of its file that a running load's phase has passed."""
+        """The percentage of a running load that is done, over all its files and phases."""
         live = self.progress if self.state is State.RUNNING else None
-        return min(100, 100 * live.bytes_done // live.bytes_total) if live and live.bytes_total else None
+        return int(100 * live.share) if live and live.share is not None else None
 
     @property
     def surface(self) -> Surface:
@@ -120,6 +124,24 @@ class Run:
     @property
     def counts(self) -> Counts:
         return self.progress.counts if self.progress else Counts()
+
+    @property
+    def staged(self) -> int:
+        """The written rows that readers could not see yet, when it last reported."""
+        return self.progress.staged if self.progress else 0
+
+    @property
+    def visible(self) -> int:
+        return self.counts.written - self.staged
+
+    @property
+    def kills(self) -> int:
+        return sum(1 for attempt in self.attempts if attempt.outcome in (AttemptOutcome.KILLED, AttemptOutcome.LOST))
+
+    @property
+    def has_too_many_rejects(self) -> bool:
+        """Whether it failed on `max_rejects`. Those that stopped it are not among its counts."""
+        return self.state is State.FAILED and self.attempts[-1].error == TooManyRejects.__name__
 
     @property
     def seconds(self) -> float:
@@ -139,12 +161,10 @@ class Run:
     def status(self) -> str:
         """The state, with what else a person wants to know at a glance."""
         if self.undo:
-            return "undone" if self.undo.finished else "partly undone"
+            return UNDONE if self.undo.finished else "partly undone"
         if self.state is State.RUNNING and self.wanted:
             return "pausing" if self.wanted is State.PAUSED else "cancelling"
-        if self.state is State.SUCCEEDED and self.counts.rejected:
-            return "succeeded with rejects"
-        return self.state
+        return self.outcome or self.state
 
     @property
     def actions(self) -> list[str]:
@@ -161,6 +181,7 @@ class Run:
         return {
             "run": self.id,
             "state": self.state,
+            "outcome": UNDONE if self.undo else self.outcome or self.state,
             "reason": self.reason,
             "ways": [{"option": way.name, "value": way.value} for way in Message(self.reason or "").ways],
             "flow": self.flow.name,
@@ -171,11 +192,28 @@ class Run:
             "ended": iso(self.ended),
             "undo": self.undo and {**to_builtins(self.undo), "at": iso(self.undo.at)},
             **self.counts.to_json(knows_changes=self.settled is not None),
+            "staged": self.staged,
             "seconds": round(self.seconds, 3),
             "peak_memory": self.peak_memory,
-            "progress": live and {key: value for key, value in to_builtins(live).items() if key != "counts"},
+            "progress": live
+            and {key: value for key, value in to_builtins(live).items() if key not in ("counts", "staged")},
             "attempts": [attempt.to_json() for attempt in self.attempts],
         }
+
+
+def success_of(run: Run, summary: Summary) -> Success:
+    outcomes = {file.outcome for file in summary.files}
+    if Outcome.LOADED not in outcomes:
+        if Outcome.SKIPPED in outcomes:
+            return Success.SKIPPED
+        return Success.ALREADY_LOADED if Outcome.ALREADY_LOADED in outcomes else Success.NOTHING
+    if summary.rejected and not summary.written:
+        return Success.ALL_REJECTED
+    if Outcome.SKIPPED in outcomes:
+        return Success.WITH_SKIPS
+    if summary.rejected:
+        return Success.WITH_REJECTS
+    return Success.AFTER_KILLS if run.kills else Success.CLEAN
 
 
 def surface_of(flow: Flow, origin: Origin) -> Surface:

@@ -2,7 +2,9 @@
 
 import json
 import os
+from collections.abc import Mapping
 from dataclasses import fields
+from datetime import datetime, timedelta
 from itertools import takewhile
 from typing import Any, NamedTuple
 
@@ -10,15 +12,15 @@ from msgspec import convert
 
 from ladle.errors import LadleError, Refused, UsageError
 from ladle.flows.flow import Flow
-from ladle.report import Summary
+from ladle.report import Outcome, Summary
 from ladle.runs.history.database import History, Row
 from ladle.runs.history.records import MAX_ATTEMPTS, Attempt, Run, reason_from, reason_to_json, surface_of
+from ladle.runs.modes import is_whole
 from ladle.runs.settings import keep_history
-from ladle.runs.states import TRANSITIONS, Origin, State
+from ladle.runs.states import OUTCOMES, TRANSITIONS, UNDONE, Origin, State, Success
 
 MAX_RUNS = 200_000
 MAX_PAGE = 200
-MAX_TREND_RUNS = 2000
 MAX_UNREPORTED = 100
 _SELECTED = {"reason": "message as reason"}
 _RUN_COLUMNS = ", ".join(_SELECTED.get(field.name, field.name) for field in fields(Run) if field.name != "attempts")
@@ -29,14 +31,29 @@ class UnknownRun(LadleError):
     """The history has no run of that id."""
 
 
-class Trend(NamedTuple):
-    """One run of a flow that loaded something."""
+class RunFilter(NamedTuple):
+    flow: str | None = None
+    state: State | None = None
+    outcome: str | None = None
+    since: float | None = None
+    until: float | None = None
 
-    run: str
-    at: float
-    size: int
-    seconds: float
-    peak_memory: int
+    @classmethod
+    def parse(cls, given: Mapping[str, str | None]) -> "RunFilter":
+        """Build it from words. The dates are in the local zone, and both days count."""
+        for name, choices in (("state", tuple(State)), ("outcome", OUTCOMES)):
+            if given.get(name) and given[name] not in choices:
+                raise UsageError(f"{name} takes one of: {', '.join(choices)}.")
+        state = given.get("state")
+        since, until = _midnight("since", given.get("since"), 0), _midnight("until", given.get("until"), 1)
+        return cls(given.get("flow"), State(state) if state else None, given.get("outcome"), since, until)
+
+
+def _midnight(name: str, day: str | None, days_later: int) -> float | None:
+    try:
+        return (datetime.strptime(day, "%Y-%m-%d") + timedelta(days_later)).timestamp() if day else None
+    except (ValueError, OverflowError, OSError):
+        raise UsageError(f"{name} takes a date, such as 2026-03-31.") from None
 
 
 def add_run(history: History, stored: Flow, origin: Origin, *, queue: str | None = None, **columns: Any) -> Run:
@@ -70,15 +87,25 @@ def move(history: History, run: Run, state: State, reason: str | None = None, *,
 
 def store_summary(history: History, run: Run, summary: Summary) -> None:
     packed = json.dumps(summary.reworded(run.public).pack())
-    figures = {"files": len(summary.files), "loaded_bytes": summary.loaded_bytes, "settled": summary.is_settled}
+    loaded = [file for file in summary.files if file.outcome is Outcome.LOADED]
+    too_large = [file for file in summary.files if file.outcome is Outcome.SKIPPED and not file.left]
+    figures = {
+        "files": len(summary.files),
+        "loaded_bytes": summary.loaded_bytes,
+        "settled": summary.is_settled,
+        "largest_file": max((file.size for file in (*loaded, *too_large) if file.size is not None), default=None),
+        "fewest_rows": min((file.counts.read for file in loaded), default=None),
+    }
+    if loaded and is_whole(run.flow):  # its files are one load
+        figures["fewest_rows"] = summary.read
     update_run(history, run.id, summary=packed, **figures)
 
 
 def prune_runs(history: History, batch: int) -> None:
     """Delete one batch of old runs. A backlog drains over later calls."""
-    oldest = (
-        "select seq, due from runs where state in ('succeeded', 'failed', 'cancelled')"
-        " or (state = 'interrupted' and queue is null) order by seq limit ?"
+    oldest = (  # by what they are not, so that the scan follows `seq` and stops at the limit
+        "select seq, due from runs where state not in ('queued', 'running', 'paused')"
+        " and not (state = 'interrupted' and queue is not null) order by seq limit ?"
     )
     expired = f"select seq from ({oldest}) as oldest where due < ? or seq <= (select max(seq) from runs) - ?"
     parameters = batch, history.now() - keep_history(), MAX_RUNS
@@ -103,14 +130,34 @@ def get_run(history: History, run_id: str) -> Run:
 
 
 def list_runs(
-    history: History, *, flow: str | None = None, state: State | None = None, before: str | None = None, limit: int = 20
+    history: History, *, before: str | None = None, after: str | None = None, limit: int = 20, **filters: Any
 ) -> list[Run]:
-    """Return a page of runs, newest first. For the next page, pass the last run's id as `before`."""
+    """Return a page of runs, newest first, by the fields of a `RunFilter`.
+
+    For the older page, pass the last run's id as `before`, and for the newer one, the first run's as `after`.
+    """
     if not 1 <= limit <= MAX_PAGE:
         raise UsageError(f"A page holds from 1 to {MAX_PAGE} runs, not {limit}.")
-    filters = {"flow_name = ?": flow, "state = ?": state, "seq < ?": before and get_run(history, before).seq}
-    given = {condition: value for condition, value in filters.items() if value}
-    return select_runs(history, " and ".join(given) or "true", *given.values(), limit=limit, order="seq desc")
+    wanted = RunFilter(**filters)
+    conditions = {
+        "flow_name = ?": wanted.flow,
+        "state = ?": wanted.state,
+        _outcome_condition(wanted.outcome): wanted.outcome,
+        "created >= ?": wanted.since,
+        "created < ?": wanted.until,
+        "seq < ?": before and get_run(history, before).seq,
+        "seq > ?": after and get_run(history, after).seq,
+    }
+    given = {condition: value for condition, value in conditions.items() if value}
+    order = "seq" if after else "seq desc"
+    found = select_runs(history, " and ".join(given) or "true", *given.values(), limit=limit, order=order)
+    return found[::-1] if after else found
+
+
+def _outcome_condition(outcome: str | None) -> str:
+    if outcome == UNDONE:
+        return f"undo is not null and ? = '{UNDONE}'"
+    return f"{'outcome' if outcome in tuple(Success) else 'state'} = ? and undo is null"
 
 
 def select_runs(history: History, condition: str, *parameters: object, limit: int, order: str = "seq") -> list[Run]:
@@ -140,24 +187,6 @@ def unreported_runs(history: History, run: Run) -> list[str]:
     rows.sort(key=lambda row: row["beat"], reverse=True)  # an old run may have been resumed after newer ones
     unreported = takewhile(lambda row: row["state"] != State.SUCCEEDED and not row["settled"], rows)
     return [row["id"] for row in unreported][:MAX_UNREPORTED]
-
-
-def trend_of(history: History, flow: str) -> list[Trend]:
-    """Return the flow's runs that loaded something, oldest first, or the largest of each day if there are too many."""
-    loaded = "from runs where flow_name = ? and loaded_bytes is not null"
-    crowded = history.value(f"select count(*) from (select 1 {loaded} limit ?) as few", flow, MAX_TREND_RUNS + 1)
-    period = "cast(ended / 86400 as integer)" if crowded > MAX_TREND_RUNS else "seq"
-    rows = history.rows(
-        f"""select id, ended, loaded_bytes,
-                (select sum(ended - started) from attempts where run = ranked.id) as seconds,
-                (select max(peak_memory) from attempts where run = ranked.id) as peak_memory
-            from (select id, ended, loaded_bytes,
-                    row_number() over (partition by {period} order by loaded_bytes desc) as place
-                  {loaded} and ended is not null) as ranked
-            where place = 1 order by ended desc limit ?""",
-        *(flow, MAX_TREND_RUNS),
-    )
-    return [Trend(*row.values()) for row in reversed(rows)]
 
 
 def _run(history: History, row: Row) -> Run:

@@ -129,7 +129,7 @@ update runs set outcome = case
 update runs set largest_file = loaded_bytes where summary not like '%"outcome": "loaded"%"outcome": "loaded"%';
 create index runs_by_outcome on runs (outcome, seq) where outcome is not null;
 create index runs_by_time on runs (created);
-create index runs_by_end on runs (flow_name, ended, largest_file, loaded_bytes);
+create index runs_by_end on runs (flow_name, ended);
 create table sessions (id text primary key, sender text not null, created double precision not null)
 """
 

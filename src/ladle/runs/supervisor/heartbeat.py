@@ -75,7 +75,7 @@ class Heartbeat(Watcher):
         self.display.show(progress, self.memory)
         # While it compares files, a load does not know yet what earlier attempts have committed.
         if progress.phase is Phase.COMPARING and self.latest and self.latest.counts.read > progress.counts.read:
-            progress = replace(progress, counts=self.latest.counts)
+            progress = replace(progress, counts=self.latest.counts, staged=self.latest.staged)
         if progress != self.latest:
             self._last_change, self._notice = time.monotonic(), None
         self.latest = progress
@@ -125,9 +125,10 @@ class Series:
         self._memory = max(self._memory, memory)
 
     def add_progress(self, progress: Progress) -> None:
-        # The first report only sets the base, since a resume starts with the rows of earlier attempts.
         before, self._before = self._before or progress, progress
-        self._rows += max(0, progress.counts.read - before.counts.read)
+        # Any other step may bring the rows that earlier attempts committed.
+        if before.phase is Phase.WRITING and before.source == progress.source:
+            self._rows += max(0, progress.counts.read - before.counts.read)
         # The step from a file's start may be a seek to the checkpoint.
         if before.bytes_done and (progress.phase, progress.source) == (before.phase, before.source):
             self._bytes += max(0, progress.bytes_done - before.bytes_done)
@@ -137,6 +138,11 @@ class Series:
         seconds = now - self._since
         if seconds <= 0 or (seconds < self._interval and not force):
             return False
+        if seconds < self._interval and self.samples:  # one commit in so short a time would make a spike
+            last = self.samples.pop()
+            self._rows += round(last.rows_per_second * self._interval)
+            self._bytes += round(last.bytes_per_second * self._interval)
+            self._memory, seconds = max(self._memory, last.memory), seconds + self._interval
         if len(self.samples) == MAX_SAMPLES:
             self.samples = list(map(_merged, self.samples[::2], self.samples[1::2]))
             self._interval *= 2

@@ -16,7 +16,7 @@ from ladle.runs.alerts.channels import has_channels
 from ladle.runs.alerts.events import attempt_ended
 from ladle.runs.history import AttemptOutcome, History, HistoryUnavailable, State
 from ladle.runs.history.attempts import add_attempt, hold_attempt, update_attempt
-from ladle.runs.history.records import MAX_ATTEMPTS, Attempt, Run, as_json, reason_to_json
+from ladle.runs.history.records import MAX_ATTEMPTS, Attempt, Run, as_json, reason_to_json, success_of
 from ladle.runs.history.runs import get_run, move, store_summary, update_run
 from ladle.runs.settings import beat_interval, lost_after
 from ladle.runs.supervisor.endings import Ending
@@ -87,6 +87,8 @@ def end_attempt(history: History, run_id: str, number: int, ending: Ending) -> R
         # Before a retry, a database needs longer to come back than a process does to start.
         delay = ((5 if ending.error else 1) << _deaths_without_progress(run.attempts)) * beat_interval()
         move(history, run, state, reason, delay=delay if run.queue and state is State.INTERRUPTED else 0)
+        if state is State.SUCCEEDED and summary:
+            update_run(history, run_id, outcome=success_of(run, summary))
         run = get_run(history, run_id)
         attempt_ended(history, run, ending.summary)
         return run

@@ -1,6 +1,7 @@
 """DBOS decides which worker has a run, and hands a dead worker's runs to another. No other module knows DBOS.
 
-A workflow is at most one attempt. Its deduplication id is the run's id, so a run has one unfinished workflow at a time.
+A workflow is at most one attempt of its run, and then those that follow in its lane. Its deduplication id is the run's
+id, so a run has one unfinished workflow at a time.
 """
 
 import logging

@@ -6,25 +6,18 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from ladle.errors import LadleError, UsageError
-from ladle.flows.variables import escape
-from ladle.messages import Text
 from ladle.runs.alerts.sender import send_alerts
-from ladle.runs.history import AttemptOutcome, History, HistoryUnavailable, Process, Run, open_history
-from ladle.runs.history.queue import COMMON_QUEUE, has_work, may_start, prune_workers, remove_worker, store_worker_beat
+from ladle.runs.history import History, HistoryUnavailable, Process, open_history
+from ladle.runs.history.queue import COMMON_QUEUE, has_work, prune_workers, remove_worker, store_worker_beat
 from ladle.runs.settings import beat_interval
-from ladle.runs.supervisor.endings import Ending
-from ladle.runs.supervisor.heartbeat import Heartbeat, LogDisplay
-from ladle.runs.supervisor.lifecycle import begin_attempt, run_attempt
 from ladle.runs.supervisor.maintenance import maintain, maintain_and_send
-from ladle.runs.supervisor.monitor import supervise
 from ladle.runs.supervisor.signals import Stop
-from ladle.runs.supervisor.spawn import Child
 from ladle.runs.worker import spool
 from ladle.runs.worker.dispatch import Queue
+from ladle.runs.worker.lane import log_state, work_through_lane
 from ladle.runs.worker.scheduler import FlowReloader, fire_schedules
 from ladle.runs.worker.watching import Watch
 from ladle.units import counted
@@ -61,7 +54,9 @@ class Worker:
         self._every(beat, "beat", lambda: store_worker_beat(history, self._id, self._queues))
         queue, watch = None, Watch(history)
         try:
-            queue = Queue(history, self._id, self._queues, lambda run_id: _attempt(history, run_id, self._stop))
+            queue = Queue(
+                history, self._id, self._queues, lambda run_id: work_through_lane(history, run_id, self._stop)
+            )
             self._every(beat / 4, "feed", queue.feed)
             self._every(beat, "maintain", lambda: self._maintain(queue))
             self._every(beat, "send", lambda: send_alerts(history))
@@ -86,7 +81,7 @@ class Worker:
     def _maintain(self, queue: Queue) -> None:
         try:
             for run in maintain(self._history):
-                _log_state(run)
+                log_state(run)
         finally:
             queue.take_over()
 
@@ -121,35 +116,3 @@ def running_worker(flows_file: Path | None, stop: Stop | None = None) -> Iterato
             raise
         with worker.working():
             yield worker
-
-
-def _attempt(history: History, run_id: str, stop: Stop) -> None:
-    with history.transaction():
-        # Since it was enqueued, it may have been paused or cancelled, or a run before it may have been resumed.
-        if stop or not may_start(history, run_id):
-            return
-        run = begin_attempt(history, run_id)
-    log.info("Run %s of %s: attempt %s starts.", run.id, run.flow.label, run.attempts[-1].number)
-    flow = replace(run.flow, source=[escape(str(spool.path_of(run)))]) if run.upload else run.flow
-    display = LogDisplay(run, lambda text: log.info("Run %s: %s", run_id, text))
-
-    def work(heartbeat: Heartbeat) -> Ending:
-        try:
-            with Child(share_input=False) as child:
-                child.prepare(flow)
-                return supervise(child, heartbeat, stop)
-        except LadleError as error:  # no process could be started, which another attempt may be spared
-            return Ending(AttemptOutcome.KILLED, Text(error.message))
-        except Exception:
-            log.exception("Run %s met a fault in ladle.", run_id)
-            return Ending(AttemptOutcome.KILLED, "Its worker met a fault in ladle. The traceback is in its log.")
-
-    # A worker can do nothing else without its history, so it waits for it until it is stopped.
-    run, _ = run_attempt(history, run, flow, work, display, keep_trying=lambda: not stop)
-    spool.release(run)
-    _log_state(run)
-
-
-def _log_state(run: Run) -> None:
-    counts = f"{counted(run.counts.written, 'row')} written, {run.counts.rejected:,} rejected."
-    log.info("Run %s of %s: %s. %s", run.id, run.flow.label, run.status, run.public(run.reason or counts))
