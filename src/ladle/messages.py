@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import Any, Self
 
 LEFT_OUT = "(a value)"
-_FOR_ONE_RUN = ("again", "resume_changed")
+FOR_ONE_RUN = ("again", "resume_changed")
 """Options that a flow's reader is given as flags: written into the flow, they would turn a guard off for good."""
 
 
@@ -55,7 +55,7 @@ class Way(Option):
     """An option that lets the load continue. With no value, the reader has to choose one."""
 
     def spelled(self, surface: Surface) -> str:
-        is_for_one_run = surface is Surface.FLOW and self.name in _FOR_ONE_RUN
+        is_for_one_run = surface is Surface.FLOW and self.name in FOR_ONE_RUN
         return super().spelled(Surface.TERMINAL if is_for_one_run else surface)
 
 

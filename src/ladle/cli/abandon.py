@@ -2,21 +2,24 @@
 
 import argparse
 
+from ladle.cli.places import add_place_arguments, place_of
 from ladle.cli.text import show
+from ladle.errors import UsageError
 from ladle.flows.paths import TypedPaths
-from ladle.flows.variables import expand
-from ladle.load.admin import abandon
+from ladle.load.admin import abandon, left_by
+from ladle.messages import Way
 from ladle.units import counted
 
-
-def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dest", metavar="DEST")
-    parser.add_argument("--table", metavar="NAME", required=True)
-    parser.add_argument("--ladle-schema", metavar="SCHEMA", help="where ladle keeps its own tables")
+configure = add_place_arguments
 
 
 def run(args: argparse.Namespace) -> None:
-    checkpoints = abandon(expand(args.dest), args.table, args.ladle_schema)
+    dest, table, schema = place_of(args)
+    if args.run and not table:
+        table = next((load.target for load in left_by(dest, None, args.run, schema).unfinished), None)
+    elif not table:
+        raise UsageError("Name the table with ", Way("table"), ".")
+    checkpoints = abandon(dest, table, schema, args.run) if table else []
     for checkpoint in checkpoints:
         if checkpoint.visible_rows:
             left = (
@@ -27,4 +30,4 @@ def run(args: argparse.Namespace) -> None:
             left = f"It leaves nothing: {counted(checkpoint.counts.written, 'staged row')} dropped."
         show(f"Gave up the load of {TypedPaths([args.dest]).restore(checkpoint.source)}. {left}")
     if not checkpoints:
-        show(f"{args.table} has no unfinished load.")
+        show(f"{f'Run {args.run}' if args.run else table} has no unfinished load.")

@@ -16,4 +16,5 @@ def run(args: argparse.Namespace) -> None:
         cancelled = cancel(history, args.run)
         show(f"Run {cancelled.id} {'ends at its next batch boundary' if cancelled.wanted else 'is cancelled'}.")
         if cancelled.attempts:
-            show("What it has committed stays: a new load of the same file continues from there, or see ladle abandon.")
+            show("Its rows stay, in the table or staged, and a new load of the same file continues from there.")
+            show(f"To give that up: ladle abandon --run {cancelled.id}")

@@ -42,6 +42,8 @@ def _report(run: Run, ending: Ending, paths: TypedPaths, *, as_json: bool) -> No
         say("ladle: " + "\n".join(lines))
         return
     kept = f"{counted(run.counts.read, 'record')} committed so far" if run.counts.read else "nothing committed yet"
+    if run.staged:
+        kept += f", {run.staged:,} of them staged and not visible in the table"
     if run.state is State.CANCELLED:
         say(f"ladle: Run {run.id} was cancelled, with {kept}. The same command continues; ladle abandon gives it up.")
     elif ending.outcome is AttemptOutcome.KILLED:

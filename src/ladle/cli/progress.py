@@ -49,9 +49,8 @@ class Terminal(Display):
         if (done := progress.bytes_done - first.bytes_done) > 0 and now > self._since:
             rate = done / (now - self._since)
             facts.append(f"{format_size(rate)}/s")
-            if progress.bytes_total:
-                seconds = max(0, progress.bytes_total - progress.bytes_done) / rate
-                facts.append(f"{format_duration(round(seconds))} left")
+        if progress.seconds_left:
+            facts.append(f"{format_duration(progress.seconds_left)} left")
         return ", ".join([*facts, f"memory {format_size(memory)}"] if memory else facts)
 
 
@@ -59,6 +58,8 @@ def amounts(progress: Progress) -> list[str]:
     reading = progress.phase in (Phase.COMPARING, Phase.SURVEYING)
     total = f" of {format_size(progress.bytes_total)}" if progress.bytes_total else ""
     rows = f"line {progress.line:,}" if reading else f"{progress.counts.read:,} rows"
+    if progress.staged and not reading:
+        rows += " staged" if progress.staged == progress.counts.written else f", {progress.staged:,} staged"
     return [rows, format_size(progress.bytes_done) + total]
 
 
@@ -83,10 +84,10 @@ class Bar(Terminal):
         room = (bar.ncols or 80) - len(facts) - len(" 100%|12345| ")
         title = heading(progress) if len(heading(progress)) <= room else progress.phase[: max(0, room)]
         bar.set_description_str(printable(title), refresh=False)
-        bar.total = progress.bytes_total
+        bar.total = None if progress.share is None else 1
         bar.bar_format = "{desc} {percentage:3.0f}%|{bar}| " + facts if bar.total else "{desc}: " + facts
         with suppress(OSError):
-            bar.update(min(progress.bytes_done, bar.total or progress.bytes_done) - bar.n)
+            bar.update((progress.share or 0) - bar.n)
 
     def tell(self, message: str) -> None:
         with suppress(OSError):

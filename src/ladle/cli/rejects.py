@@ -1,66 +1,103 @@
-"""List the records that loads rejected, or export them so that they can be fixed and loaded."""
+"""List the records that loads rejected, write them out with their reasons, or export them to be fixed and loaded."""
 
 import argparse
 import io
 import json
 import sys
+from collections.abc import Callable
+from functools import partial
 from itertools import groupby
 from pathlib import Path
+from typing import TextIO, TypeVar
 
+from ladle.cli.places import add_place_arguments, place_of
 from ladle.cli.text import cut, say, show
 from ladle.errors import LadleError, UsageError
 from ladle.flows.paths import TypedPaths
-from ladle.flows.variables import expand
 from ladle.load import admin
+from ladle.load.reject_report import report
+from ladle.runs import Place
 from ladle.units import counted
+
+T = TypeVar("T")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("dest", metavar="DEST")
-    parser.add_argument("--table", metavar="NAME", help="only those of this table")
+    add_place_arguments(parser)
     parser.add_argument("--load", metavar="ID|last", help="only those of one load")
-    parser.add_argument("--export", metavar="FILE", help="write all of them to a new file, or to - for stdout")
+    output = parser.add_mutually_exclusive_group().add_argument
+    output("--csv", metavar="FILE", help="write file, line, reason and record of each to a new file, or - for stdout")
+    output("--export", metavar="FILE", help="write the records to a new file, or -, to be fixed and loaded")
     parser.add_argument("--limit", type=int, default=50, metavar="N", help="how many to list, up to 1000 (default: 50)")
     parser.add_argument("--after", type=int, default=0, metavar="ID", help="list those after this one")
     parser.add_argument("--json", action="store_true", help="list them as JSON")
-    parser.add_argument("--ladle-schema", metavar="SCHEMA", help="where ladle keeps its own tables")
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.export:
-        _export(args)
-        return
+    dest, table, schema = place = place_of(args)
+    if args.csv:
+        _write(args.csv, partial(_report, place, args))
+    elif args.export:
+        export = partial(admin.export_rejects, dest, table=table, load=args.load, ladle_schema=schema, run=args.run)
+        count = _write(args.export, export)
+        if args.export != "-":
+            done = (
+                f"Wrote {counted(count, 'record')} to {args.export}. Fix them, and load that file into the same table."
+            )
+            say(done if count else "No rejects.")
+    else:
+        _list(place, args)
+
+
+def _list(place: Place, args: argparse.Namespace) -> None:
     if not 1 <= args.limit <= admin.MAX_PAGE:
-        raise UsageError(f"A page holds from 1 to {admin.MAX_PAGE:,} rejects. For all of them, use --export FILE.")
-    found = admin.rejects(expand(args.dest), args.table, None, args.after, args.limit, args.ladle_schema, args.load)
+        raise UsageError(f"A page holds from 1 to {admin.MAX_PAGE:,} rejects. For all of them, use --csv FILE.")
+    (dest, table, schema), paths = place, TypedPaths([args.dest])
+    found = admin.rejects(dest, table, args.run, args.after, args.limit, schema, args.load)
     if args.json:
         print(json.dumps([reject._asdict() for reject in found], indent=2))
         return
-    for (load, table, source), rejects in groupby(found, lambda reject: (reject.load, reject.table, reject.source)):
-        show(f"{TypedPaths([args.dest]).restore(source)} into {table} (load {load})")
+    for (load, target, source), rejects in groupby(found, lambda reject: (reject.load, reject.table, reject.source)):
+        show(f"{paths.restore(source)} into {target} (load {load})")
         for reject in rejects:
-            show(f"  line {reject.line}: {reject.reason}", f"    {cut(reject.raw, 200)}")
-    if not found:
-        say("No rejects." if args.table else "No rejects. For a table in another schema, give --table.")
+            _show(reject.line, reject.reason, reject.raw)
+    stopped = [] if args.after else admin.excess_rejects(dest, table, args.run, schema, args.load)
+    for source, excess in stopped:
+        show(f"{paths.restore(source)} has at least {counted(excess.at_least, 'reject')}, which stopped its load.")
+        for sampled in excess.rejects:
+            _show(*sampled)
+    if not (found or stopped):
+        say("No rejects." if table else "No rejects. For a table in another schema, give --table.")
     elif len(found) == args.limit:
-        say(f"There may be more: add --after {found[-1].id}, or --export FILE for all.")
+        say(f"There may be more: add --after {found[-1].id}, or --csv FILE for all.")
 
 
-def _export(args: argparse.Namespace) -> None:
-    if args.export == "-":
-        out = io.TextIOWrapper(sys.stdout.buffer, "utf-8", newline="")
-        admin.export_rejects(expand(args.dest), out, args.table, args.load, args.ladle_schema)
-        out.detach().flush()
-        return
-    path, count = Path(args.export), 0
+def _show(line: int, reason: str, raw: str) -> None:
+    show(f"  line {line}: {reason}", f"    {cut(raw, 200)}")
+
+
+def _report(place: Place, args: argparse.Namespace, out: TextIO) -> None:
+    dest, table, schema = place
+    page_after = partial(admin.whole_rejects, dest, table, args.run, ladle_schema=schema, load=args.load)
+    out.writelines(report(page_after, admin.excess_rejects(dest, table, args.run, schema, args.load)))
+
+
+def _write(name: str, write: Callable[[TextIO], T]) -> T:
+    """Have `write` fill a new file, or standard output for `-`. A file that stays empty or unfinished is removed."""
+    if name == "-":
+        stream = io.TextIOWrapper(sys.stdout.buffer, "utf-8", "backslashreplace", newline="")
+        result = write(stream)
+        stream.detach().flush()
+        return result
+    path, size = Path(name), 0
     try:
-        with path.open("x", encoding="utf-8", newline="") as out:  # an earlier export may hold someone's fixes
+        # An earlier export may hold someone's fixes.
+        with path.open("x", encoding="utf-8", errors="backslashreplace", newline="") as out:
             try:
-                count = admin.export_rejects(expand(args.dest), out, args.table, args.load, args.ladle_schema)
+                result, size = write(out), out.tell()
             finally:
-                if not count:
+                if not size:
                     path.unlink()
     except OSError as error:
         raise LadleError(f"Cannot write {path}: {error.strerror}. Name another file.") from None
-    done = f"Wrote {counted(count, 'record')} to {path}. Fix them, and load that file into the same table."
-    say(done if count else "No rejects.")
+    return result

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import shlex
 from collections.abc import Iterator, Sequence
 
 from ladle.cli.history_session import current_history, say_what_it_waits_for
@@ -9,7 +10,18 @@ from ladle.cli.progress import amounts, heading
 from ladle.cli.summary import accounting, summary_lines
 from ladle.cli.text import aligned, say, show
 from ladle.report import Summary
-from ladle.runs import History, Run, State, get_run, how_to_see_values, list_runs, next_step, summary_of
+from ladle.runs import (
+    OUTCOMES,
+    History,
+    Run,
+    RunFilter,
+    State,
+    get_run,
+    how_to_see_values,
+    list_runs,
+    next_step,
+    summary_of,
+)
 from ladle.units import counted, format_duration, format_size, local_time
 
 
@@ -17,7 +29,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("run", nargs="?", metavar="RUN", help="show this run in full")
     parser.add_argument("--flow", metavar="NAME", help="only the runs of this flow")
     parser.add_argument("--state", choices=[state.value for state in State], help="only the runs in this state")
-    parser.add_argument("--before", metavar="RUN", help="the page after this run")
+    parser.add_argument(
+        "--outcome", choices=list(map(str, OUTCOMES)), metavar="WORDS", help="only those that show this"
+    )
+    parser.add_argument("--since", metavar="DATE", help="only those created on this day or later")
+    parser.add_argument("--until", metavar="DATE", help="only those created on this day or earlier")
+    parser.add_argument("--before", metavar="RUN", help="the page of runs older than this one")
+    parser.add_argument("--after", metavar="RUN", help="the page of runs newer than this one")
     parser.add_argument("--limit", type=int, default=20, metavar="N", help="runs on a page (default: 20)")
     parser.add_argument("--json", action="store_true", help="print JSON")
 
@@ -37,25 +55,28 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _show_page(history: History, args: argparse.Namespace) -> None:
-    filters = {"flow": args.flow, "state": args.state and State(args.state)}
-    runs = list_runs(history, **filters, before=args.before, limit=args.limit)
+    words = {name: value for name in ("flow", "state", "outcome", "since", "until") if (value := getattr(args, name))}
+    filters = RunFilter.parse(words)._asdict()
+    runs = list_runs(history, **filters, before=args.before, after=args.after, limit=args.limit)
     if args.json:
         print(json.dumps([each.to_json() for each in runs]))
     elif not runs:
-        say("There are no such runs." if args.flow or args.state or args.before else "There are no runs yet.")
+        say("There are no such runs." if words or args.before or args.after else "There are no runs yet.")
     else:
         show(*_table(runs))
         if list_runs(history, **filters, before=runs[-1].id, limit=1):
-            same = "".join(f" --{name} {value}" for name, value in filters.items() if value)
+            same = "".join(f" --{name} {shlex.quote(value)}" for name, value in words.items())
             say(f"Older runs: ladle runs{same} --before {runs[-1].id}")
 
 
 def _table(runs: Sequence[Run]) -> list[str]:
-    rows = [["RUN", "CREATED", "STATE", "WRITTEN", "REJECTED", "TIME", "MEMORY", "LOAD"]]
+    rows = [["RUN", "CREATED", "OUTCOME", "WRITTEN", "REJECTED", "TIME", "MEMORY", "LOAD"]]
     for each in runs:
-        figures = [f"{each.counts.written:,}", f"{each.counts.rejected:,}", format_duration(each.seconds)]
+        staged = f" + {each.staged:,} staged" if each.staged and not each.ended else ""
+        rejected = "too many" if each.has_too_many_rejects else f"{each.counts.rejected:,}"
+        figures = [f"{each.visible:,}{staged}", rejected, format_duration(each.seconds)]
         memory = format_size(each.peak_memory) if each.peak_memory else ""
-        state = each.status.removesuffix(" with rejects")
+        state = each.status.replace("kills", counted(each.kills, "kill"))
         if each.progress and each.share is not None:
             state += f", {each.progress.phase} {each.share}%"
         cost = [*figures, memory] if each.attempts else [""] * 4
@@ -69,6 +90,11 @@ def _details(one: Run, summary: Summary | None) -> Iterator[str]:
         yield from summary_lines(summary, one)
     elif one.attempts:
         yield f"So far, {accounting(one.counts)}"
+    if one.staged:
+        were = "are" if one.state is State.RUNNING else "were left"
+        yield f"Of the written rows, {one.staged:,} {were} staged, and not visible in the table."
+    if one.has_too_many_rejects:
+        yield f"To see a sample of the rejects that stopped it: ladle rejects --run {one.id}"
     if one.state is State.RUNNING:
         last = one.attempts[-1]
         if progress := one.progress:

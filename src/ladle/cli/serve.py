@@ -5,7 +5,6 @@ import argparse
 from ladle.cli.load import add_flows_option
 from ladle.cli.worker import log_to_stderr
 from ladle.extras import require
-from ladle.flows.file import locate
 from ladle.runs import stop_on_signals
 from ladle.units import parse_duration, parse_size
 from ladle.web.settings import Limits, Settings
@@ -41,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
         max_waiting=args.max_waiting,
         timeout=parse_duration(args.timeout),
     )
-    settings = Settings(locate(args.flows), args.host, args.port, args.allow_host, not args.no_token, limits)
+    settings = Settings(args.flows, args.host, args.port, args.allow_host, not args.no_token, limits)
     log_to_stderr()
     with stop_on_signals() as stop:
         require("ladle.web.server", extra="serve").serve(settings, stop)

@@ -20,7 +20,9 @@ def run(args: argparse.Namespace) -> None:
     with stop_on_signals() as stop:
         from ladle.runs import running_worker
 
-        with running_worker(None if args.until_empty else locate(args.flows), stop) as worker:
+        with running_worker(
+            lambda: None if args.until_empty else locate(args.flows), stop, needs_a_flow=True
+        ) as worker:
             while not stop and (not args.until_empty or worker.has_work()):
                 time.sleep(beat_interval() / 4)
     if args.until_empty:  # no later beat will send what the last load raised

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import lru_cache
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 from ladle.checkpoints import Checkpoint, Route
+from ladle.checkpoints.excess import Excess
 from ladle.destinations import connect
 from ladle.destinations.address import Address
 from ladle.destinations.base import Destination
@@ -18,10 +19,20 @@ from ladle.formats.csv.guard import Guard
 from ladle.formats.tags import TAG_COLUMN, Tag, tagged_json
 from ladle.load.checkpointing import give_up
 from ladle.options import Options
+from ladle.schema.columns import Column
 
 MAX_PAGE = 1000
 _MAX_SHOWN = 2000
 _MAX_LISTED = 100
+_MAX_UNFINISHED = 5
+
+
+class Leftovers(NamedTuple):
+    visible: int = 0
+    """The rows that readers have seen."""
+    staged: int = 0
+    unfinished: Sequence[Checkpoint] = ()
+    """The latest few loads that have written rows, and have neither finished nor been given up."""
 
 
 def rejects(
@@ -40,14 +51,37 @@ def rejects(
         return RejectSelection(destination.ledger, run, load).page(after, min(limit, MAX_PAGE), _MAX_SHOWN)
 
 
+def whole_rejects(
+    dest: str, table: str | None, run: str | None, after: int, ladle_schema: str | None, load: str | None = None
+) -> list[StoredReject]:
+    """Return a page of unfixed rejects with their whole records. It is empty after the last."""
+    with _opened(dest, table, ladle_schema) as destination:
+        ledger = destination.ledger
+        return RejectSelection(ledger, run, load).whole_page(after) if ledger.tables.exist() else []
+
+
+def excess_rejects(
+    dest: str, table: str | None, run: str | None, ladle_schema: str | None, load: str | None = None
+) -> list[tuple[str, Excess]]:
+    """Return the files whose loads stopped at too many rejects, each with a sample of those."""
+    with _opened(dest, table, ladle_schema) as destination:
+        loads = RejectSelection(destination.ledger, run, load).excess() if destination.ledger.tables.exist() else []
+        return [(each.source, each.excess) for each in loads if each.excess]
+
+
 def export_rejects(
-    dest: str, out: TextIO, table: str | None = None, load: str | None = None, ladle_schema: str | None = None
+    dest: str,
+    out: TextIO,
+    table: str | None = None,
+    load: str | None = None,
+    ladle_schema: str | None = None,
+    run: str | None = None,
 ) -> int:
     """Write the records as their file had them, each with a tag, to be fixed and loaded. Return how many."""
     with _opened(dest, table, ladle_schema) as destination:
         if not destination.ledger.tables.exist():
             return 0
-        chosen, count = RejectSelection(destination.ledger, None, load), 0
+        chosen, count = RejectSelection(destination.ledger, run, load), 0
         if not (first := _common_layout(chosen)):
             return 0
         guard_of = lru_cache(_MAX_LISTED)(lambda load_id: _guard(destination.ledger.get(load_id)))
@@ -66,8 +100,37 @@ def prune_rejects(dest: str, table: str, before: datetime, ladle_schema: str | N
         return destination.ledger.rejects.prune(before) if destination.ledger.tables.exist() else 0
 
 
-def abandon(dest: str, table: str, ladle_schema: str | None = None) -> list[Checkpoint]:
-    """Give up the table's unfinished loads, and return the first hundred of them as they stood."""
+def columns(dest: str, table: str, ladle_schema: str | None = None) -> Sequence[Column] | None:
+    """Return the table's columns, or None if it takes whatever the first file has."""
+    address = Address.parse(dest)
+    if address.path and not address.path.exists():
+        return None
+    with _opened(dest, table, ladle_schema) as destination:
+        found = destination.describe()
+        return found.columns if found and not found.is_schemaless else None
+
+
+def left_by(dest: str, table: str | None, run: str, ladle_schema: str | None = None) -> Leftovers:
+    """Return what a run's loads hold now. A load that a later run has continued is that run's."""
+    address = Address.parse(dest)
+    if address.path and not address.path.exists():
+        return Leftovers()
+    with _opened(dest, table, ladle_schema) as destination:
+        ledger = destination.ledger
+        if not ledger.tables.exist():
+            return Leftovers()
+        is_open = "status = 'open' and route <> 'group'"
+        visible = "route = 'direct' or status in ('finished', 'replaced')"
+        sums = (
+            f"sum(case when {each} then written else 0 end)" for each in (visible, f"{is_open} and not ({visible})")
+        )
+        [totals] = ledger.connection.query(f"select {', '.join(sums)} from {ledger.tables.loads} where run = ?", [run])
+        unfinished = ledger.select(f"run = ? and {is_open} and written > 0", [run], _MAX_UNFINISHED, sampled=False)
+        return Leftovers(int(totals[0] or 0), int(totals[1] or 0), unfinished)
+
+
+def abandon(dest: str, table: str, ladle_schema: str | None = None, run: str | None = None) -> list[Checkpoint]:
+    """Give up the table's unfinished loads, or one run's, and return the first hundred of them as they stood."""
     with _opened(dest, table, ladle_schema, waits=False) as destination:
         ledger, given_up = destination.ledger, list[Checkpoint]()
         if not ledger.tables.exist():
@@ -75,7 +138,7 @@ def abandon(dest: str, table: str, ladle_schema: str | None = None) -> list[Chec
         ledger.tables.ensure()
         with destination.lock():
             destination.recover()
-            for checkpoint in ledger.unfinished():
+            for checkpoint in (load for load in ledger.unfinished() if run in (None, load.run)):
                 with ledger.transaction():
                     give_up(destination, checkpoint)
                 if checkpoint.route is not Route.GROUP and len(given_up) < _MAX_LISTED:

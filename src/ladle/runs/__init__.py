@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from ladle.runs.alerts.advice import how_to_see_values, next_step, rejects_command
     from ladle.runs.alerts.channels import default_channels, urls_of
     from ladle.runs.alerts.sender import Undelivered, history_session, notify, send_alerts, service_of
+    from ladle.runs.choices import CHOICES, can_choose, checked_choices, choosable, offers, open_choices
     from ladle.runs.control import (
         MAX_KEY_LENGTH,
         MAX_WAITING,
@@ -31,13 +32,16 @@ if TYPE_CHECKING:
     from ladle.runs.history.outbox import Outgoing, recent_alerts
     from ladle.runs.history.queue import paused_ahead, queue_depth, served_queues, workers
     from ladle.runs.history.records import Run, Sample, iso
-    from ladle.runs.history.runs import RunFilter, UnknownRun, get_run, list_runs, summary_of
+    from ladle.runs.history.runs import RunFilter, UnknownRun, find_run, get_run, list_runs, summary_of
     from ladle.runs.history.schedules import flow_statuses
+    from ladle.runs.history.sessions import begin_session, end_session, has_session
     from ladle.runs.history.trends import Trend, trend_of
-    from ladle.runs.modes import check_mode, is_whole, mode_of
+    from ladle.runs.leftovers import Place, give_up, leftovers_of
+    from ladle.runs.modes import check_mode, deletes_rows, is_whole, mode_of
     from ladle.runs.outlook import outlook
     from ladle.runs.receipts.receipt import make_receipt, verify
     from ladle.runs.receipts.signing import Unverified, own_key, public_pem
+    from ladle.runs.revision import revised
     from ladle.runs.settings import beat_interval, stop_within
     from ladle.runs.states import OUTCOMES, AttemptOutcome, Kind, Origin, State, Success
     from ladle.runs.supervisor.endings import Ending
@@ -47,6 +51,7 @@ if TYPE_CHECKING:
     from ladle.runs.supervisor.signals import Stop, stop_on_signals
     from ladle.runs.supervisor.spawn import Child
     from ladle.runs.undo import undo_run
+    from ladle.runs.worker.reloader import Catalog
     from ladle.runs.worker.service import Worker, running_worker
     from ladle.runs.worker.spool import MAX_UPLOADS, discard_upload, new_upload_path, spool_folder
 else:

@@ -3,8 +3,10 @@
 A running load hears of a request at its next beat, and stops at a batch boundary.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ladle.bounded.blobs import sync_folder
 from ladle.destinations.address import SCHEMES
@@ -18,7 +20,8 @@ from ladle.runs.alerts.channels import has_channels
 from ladle.runs.durable import sync_file
 from ladle.runs.history import History, Origin, Run, State
 from ladle.runs.history.queue import COMMON_QUEUE, queue_depth
-from ladle.runs.history.runs import add_run, find_run, get_run, move, queue_columns, update_run
+from ladle.runs.history.runs import add_run, find_run, get_run, move, store_flow, update_run
+from ladle.runs.revision import revised
 from ladle.runs.worker import spool
 
 MAX_WAITING = 10_000
@@ -29,10 +32,13 @@ class QueueFull(Refused):
     """Too many runs wait for a worker."""
 
 
-def submit(history: History, flow: Flow, origin: Origin = Origin.SUBMIT) -> Run:
+def submit(history: History, flow: Flow, origin: Origin = Origin.SUBMIT, *, idempotency_key: str | None = None) -> Run:
+    """Queue the flow. A key that it has seen gives that earlier run."""
     if flow.reads_a_pipe:
         raise UsageError("A worker cannot read what is piped to this command. Save it to a file, or use ladle load.")
-    return _enqueue(history, flow, origin, COMMON_QUEUE, MAX_WAITING)
+    with history.transaction():
+        earlier = run_with_key(history, flow, idempotency_key)
+        return earlier or _enqueue(history, flow, origin, COMMON_QUEUE, MAX_WAITING, idempotency_key=idempotency_key)
 
 
 def submit_upload(
@@ -42,6 +48,7 @@ def submit_upload(
     *,
     idempotency_key: str | None = None,
     sha256: str | None = None,
+    sender: str | None = None,
     max_waiting: int = MAX_WAITING,
 ) -> Run:
     """Queue the flow for a file written at `new_upload_path`. When this returns, file and run are durable.
@@ -51,7 +58,12 @@ def submit_upload(
     sync_file(path)
     sync_folder(spool.spool_folder())
     uploaded = replace(flow, source=[escape(str(path))], move_to=None, move_failed_to=None)
-    columns = {"upload": path.parent.name, "upload_sha256": sha256, "idempotency_key": idempotency_key}
+    columns = {
+        "upload": path.parent.name,
+        "upload_sha256": sha256,
+        "idempotency_key": idempotency_key,
+        "sender": sender,
+    }
     try:
         with history.transaction():
             if not (run := run_with_key(history, flow, idempotency_key)):
@@ -94,20 +106,20 @@ def cancel(history: History, run_id: str) -> Run:
     return run
 
 
-def resume(history: History, run_id: str) -> Run:
-    """Put the run in the queue, also if it began in the foreground."""
+def resume(history: History, run_id: str, given: Mapping[str, Any] | None = None) -> Run:
+    """Put the run in the queue, also if it began in the foreground, with its flow as it is now and these options."""
     with history.transaction():
         run = get_run(history, run_id)
-        if run.waiting:
+        if run.waiting and not given:
             return run
-        if run.wanted is State.PAUSED:  # a stop that is under way still happens, and the run then continues
+        if run.wanted is State.PAUSED and not given:  # a stop that is under way still happens, and the run continues
             update_run(history, run.id, wanted=None)
             return get_run(history, run_id)
         check_resumable(run)
-        if not run.queue:
-            if any(key in NEEDED_TO_LOAD for key in run.flow.withheld):
-                raise Refused(f"A worker would lack this run's password. On its machine, run: ladle resume {run.id}")
-            update_run(history, run.id, **queue_columns(run.flow, COMMON_QUEUE))
+        stored = storable(revised(run, given or {}))
+        if any(key in NEEDED_TO_LOAD for key in stored.withheld):
+            raise Refused(f"A worker would lack this run's password. On its machine, run: ladle resume {run.id} --here")
+        store_flow(history, run.id, stored, run.queue or COMMON_QUEUE)
         move(history, run, State.QUEUED)
         return get_run(history, run_id)
 

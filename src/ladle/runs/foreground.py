@@ -1,8 +1,10 @@
 """Runs that their caller waits for: a supervised load, its resumption, and a flow that cannot start."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from ladle.errors import LadleError, Refused
 from ladle.flows.flow import Flow
@@ -10,7 +12,8 @@ from ladle.flows.secrets import NEEDED_TO_LOAD, restored, storable
 from ladle.runs.alerts.sender import announce_at_once
 from ladle.runs.control import check_resumable
 from ladle.runs.history import History, HistoryUnavailable, Origin, Run, State, open_history
-from ladle.runs.history.runs import add_run, get_run, list_runs, move, update_run
+from ladle.runs.history.runs import add_run, get_run, list_runs, move, store_flow
+from ladle.runs.revision import revised
 from ladle.runs.supervisor.endings import Ending
 from ladle.runs.supervisor.heartbeat import Display, Heartbeat
 from ladle.runs.supervisor.lifecycle import Result, begin_attempt, end_attempt, run_attempt
@@ -33,17 +36,17 @@ def load_here(
     return run, ending.hidden(flow, run.surface)
 
 
-def resume_here(run_id: str, stop: Stop, history: History, display: Display) -> Result:
-    """Do another attempt of a run. One that was queued leaves the queue."""
+def resume_here(run_id: str, given: Mapping[str, Any], stop: Stop, history: History, display: Display) -> Result:
+    """Do another attempt of a run, with its flow as it is now and these options. One that was queued leaves the queue."""
     run = get_run(history, run_id)
     check_resumable(run)
-    flow = restored(run.flow, *NEEDED_TO_LOAD)
+    flow = restored(revised(run, given), *NEEDED_TO_LOAD)
     with Child(share_input=False) as child:
         child.prepare(flow)
         with history.transaction():
             if (run := get_run(history, run_id)).state is State.RUNNING:
                 raise Refused(f"Run {run.id} is running already.")
-            update_run(history, run.id, queue=None, lane=None)
+            store_flow(history, run.id, storable(flow), queue=None)
             move(history, run, State.QUEUED)
             run = begin_attempt(history, run.id)
         return load_here(child, flow, stop, history, display, run)

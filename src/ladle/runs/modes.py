@@ -19,6 +19,10 @@ def is_whole(flow: Flow) -> bool:
     return mode_of(flow).startswith("replace") or bool(flow.options.get("delete_missing"))
 
 
+def deletes_rows(flow: Flow) -> bool:
+    return is_whole(flow) or bool(flow.options.get("delete_when"))
+
+
 def check_mode(flow: Flow, shown: str | None) -> None:
     """Refuse a request that was made for another mode than the flow has now."""
     if shown is not None and shown != mode_of(flow):

@@ -2,21 +2,33 @@
 
 import logging
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from ladle.runs import HistoryUnavailable, Run, flow_statuses, get_run, iso, summary_of
+from ladle.runs import (
+    CHOICES,
+    HistoryUnavailable,
+    Run,
+    check_mode,
+    checked_choices,
+    flow_statuses,
+    get_run,
+    iso,
+    mode_of,
+    summary_of,
+)
 from ladle.units import format_size
-from ladle.web import openapi, queries
+from ladle.web import destination, openapi, queries
 from ladle.web.intake import why_no_uploads
 from ladle.web.intake.upload import UploadHeaders
 from ladle.web.responses import Json, as_http
-from ladle.web.site import site_of
+from ladle.web.site import caller_of, site_of
 
 log = logging.getLogger("ladle.web")
 
@@ -25,13 +37,19 @@ def health(request: Request) -> Response:
     site = site_of(request)
     with suppress(HistoryUnavailable):
         if site.worker.is_sound() and site.history.now():
+            known = site.catalog()
+            if known.faults or known.error:  # still 200, so that no proxy takes the sound flows down with it
+                return Json(
+                    {"status": "degraded", "faulty_flows": sorted(known.faults), "faulty_file": bool(known.error)}
+                )
             return Json({"status": "ok"})
     return Json({"status": "unwell"}, 503)
 
 
 def flows(request: Request) -> Response:
     site = site_of(request)
-    known = site.catalog.flows()
+    known = site.catalog()
+    statuses = flow_statuses(site.history, known.flows.values())
     listed = [
         {
             "name": name,
@@ -39,17 +57,22 @@ def flows(request: Request) -> Response:
             "max_upload": site.intake.cap(flow).max_bytes,
             "last_run": status.last_run and _run(request, status.last_run),
             "next_run": iso(status.next_run),
+            "mode": mode_of(flow),
         }
-        for (name, flow), status in zip(known.items(), flow_statuses(site.history, known.values()), strict=True)
+        for (name, flow), status in zip(known.flows.items(), statuses, strict=True)
     ]
-    return Json({"flows": listed})
+    return Json({"flows": listed, "faults": known.faults})
 
 
 async def upload(request: Request) -> Response:
     site = site_of(request)
-    flow = await run_in_threadpool(site.catalog.flow, request.path_params["flow"])
+    flow = await run_in_threadpool(site.flow, request.path_params["flow"])
     try:
-        declared = UploadHeaders.of(request.headers, request.path_params.get("filename", ""))
+        query = request.query_params
+        check_mode(flow, query.get("mode"))
+        chosen = checked_choices(flow, {name: query[name] for name in CHOICES if name in query})
+        flow = replace(flow, options={**flow.options, **chosen}, overridden=list(chosen))
+        declared = UploadHeaders.of(request.headers, request.path_params.get("filename", ""), caller_of(request).sender)
         run, size, sha256, repeated = await site.intake.accept(flow, declared, request.stream())
     except Exception as error:  # it gets no run, so only the log can tell the operator
         log.warning("Refused an upload to %s: %s", flow.name, as_http(error).detail)
@@ -59,14 +82,15 @@ async def upload(request: Request) -> Response:
 
 
 def start(request: Request) -> Response:
-    return _accepted(request, queries.start(site_of(request), request.path_params["flow"]))
+    return _accepted(request, queries.start(request))
 
 
 def runs(request: Request) -> Response:
     query = request.query_params
-    found, has_more = queries.runs(site_of(request).history, query, queries.number(query, "limit", 20))
-    following = str(request.url.include_query_params(before=found[-1].id)) if has_more else None
-    return Json({"runs": [_run(request, run) for run in found], "next": following})
+    page = queries.runs(site_of(request).history, query, queries.number(query, "limit", 20))
+    url = request.url.remove_query_params("after")
+    following = str(url.include_query_params(before=page.items[-1].id)) if page.has_older else None
+    return Json({"runs": [_run(request, run) for run in page.items], "next": following})
 
 
 def run(request: Request) -> Response:
@@ -77,16 +101,23 @@ def run(request: Request) -> Response:
 
 
 def rejects(request: Request) -> Response:
-    query, found = request.query_params, get_run(site_of(request).history, request.path_params["run"])
-    page, has_more = queries.rejects(found, queries.after(query), queries.number(query, "limit", 20))
-    following = str(request.url.include_query_params(after=page[-1].id)) if has_more else None
-    shown = [{"source": each.source, "line": each.line, "reason": each.reason, "raw": each.raw} for each in page]
-    return Json({"rejects": shown, "next": following})
+    query = request.query_params
+    page = destination.rejects(queries.run_of(request), queries.after(query), queries.number(query, "limit", 20))
+    following = str(request.url.include_query_params(after=page.items[-1].id)) if page.has_more else None
+    shown = [{"source": each.source, "line": each.line, "reason": each.reason, "raw": each.raw} for each in page.items]
+    sample = [{"source": source, **each._asdict()} for source, excess in page.excess for each in excess.rejects]
+    return Json({"rejects": shown, "over_limit": sample, "next": following})
+
+
+def download_rejects(request: Request) -> Response:
+    found = queries.run_of(request)
+    pieces = (text.encode(errors="backslashreplace") for text in destination.reject_report(found))
+    headers = {"Content-Disposition": f'attachment; filename="rejects-{found.id}.csv"'}
+    return StreamingResponse(pieces, headers=headers, media_type="text/csv")
 
 
 def act(request: Request) -> Response:
-    found = queries.act(site_of(request).history, request.path_params["run"], request.path_params["action"])
-    return Json(_run(request, found))
+    return Json(_run(request, queries.act(request)))
 
 
 def _accepted(request: Request, found: Run, **more: Any) -> Response:
@@ -112,5 +143,6 @@ ROUTES = [
     Route("/api/runs", runs),
     Route("/api/runs/{run}", run),
     Route("/api/runs/{run}/rejects", rejects),
+    Route("/api/runs/{run}/rejects.csv", download_rejects),
     Route("/api/runs/{run}/{action}", act, methods=["POST"]),
 ]

@@ -1,13 +1,17 @@
-"""The token, and the signed cookie that a browser gets in exchange for it."""
+"""The tokens, and the signed cookie that a browser gets in exchange for one."""
 
 import os
 import re
 import secrets
 import sys
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from itsdangerous import TimestampSigner
+from itsdangerous import BadData, TimestampSigner
 
 from ladle.errors import LadleError, UsageError
+from ladle.flows.flow import Flow
+from ladle.flows.variables import names_in
 from ladle.home import home
 from ladle.runs import write_once
 from ladle.units import DAY
@@ -18,11 +22,10 @@ MIN_LENGTH, MAX_LENGTH = 20, 500
 
 
 class Token:
-    def __init__(self, secret: str, place: str) -> None:
+    def __init__(self, secret: str, place: str, advice: str = "Remove it, and ladle makes one.") -> None:
         if not re.fullmatch(rf"[!-~]{{{MIN_LENGTH},{MAX_LENGTH}}}", secret):
             raise UsageError(
-                f"The token in {place} must have {MIN_LENGTH} to {MAX_LENGTH} ASCII characters and no spaces."
-                " Remove it, and ladle makes one."
+                f"The token in {place} must have {MIN_LENGTH} to {MAX_LENGTH} ASCII characters and no spaces. {advice}"
             )
         self.place = place
         self._secret = secret.encode()
@@ -31,12 +34,37 @@ class Token:
     def matches(self, given: str) -> bool:
         return secrets.compare_digest(given.strip().encode(), self._secret)
 
-    def new_session(self) -> str:
+    def cookie_for(self, session: str) -> str:
         """Return a signed cookie. Browsers send it to every port of a host, so it must not reveal the token."""
-        return self._signer.sign(secrets.token_hex(8)).decode()
+        return self._signer.sign(session).decode()
 
-    def knows_session(self, cookie: str) -> bool:
-        return self._signer.validate(cookie, max_age=SESSION_SECONDS)
+    def session_in(self, cookie: str) -> str | None:
+        try:
+            return self._signer.unsign(cookie, max_age=SESSION_SECONDS).decode()
+        except BadData:
+            return None
+
+
+class Caller(NamedTuple):
+    """Who a request comes from: the operator, or a sender whose token only uploads."""
+
+    token: Token | None = None
+    sender: str | None = None
+    """The variable that holds a sender's token."""
+    flows: Sequence[str] = ()
+    """Those that a sender may upload to."""
+    session: str | None = None
+
+
+def upload_tokens(flow: Flow) -> tuple[list[Token], str | None]:
+    """Return the flow's usable tokens, and what is wrong with one that is not."""
+    tokens, fault = [], None
+    for name in (name for written in flow.upload_token for name in names_in(written)):
+        try:
+            tokens.append(Token(os.environ.get(name, "").strip(), name, "Set it for the server, and start that again."))
+        except UsageError as error:
+            fault = f"{error} Until then its sender cannot upload."
+    return tokens, fault
 
 
 def load_token() -> Token:

@@ -1,17 +1,27 @@
 """Access control. Every request passes here first, so a new route is closed until it is listed as open."""
 
+import re
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from ladle.errors import LadleError
+from ladle.runs import find_run, has_session
+from ladle.web.credentials import Caller
 from ladle.web.responses import error_response
 from ladle.web.site import site_of
 
 OPEN_PATHS = ("/health", "/openapi.json", "/sign-in")
+FOR_SENDERS = re.compile(
+    r"GET /|POST /sign-out|GET /flows/(?P<flow>[^/]+)|(?:PUT|POST) /api/flows/(?P<to>[^/]+)/uploads(?:/.*)?"
+    r"|GET (?:/api)?/runs/(?P<run>\w+)(?:/rejects|/rejects\.csv)?|POST (?:/api)?/runs/(?P<resumed>\w+)/resume"
+)
+"""All that a token which only uploads may ask for."""
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self';"
@@ -40,8 +50,9 @@ class Guard:
         try:
             _check_host(request)
             _check_origin(request)
-            _check_token(request)
-        except HTTPException as refusal:
+            if site_of(request).token and scope["path"] not in OPEN_PATHS and not _is_static(request):
+                scope["ladle.caller"] = await run_in_threadpool(_admit, request)
+        except (HTTPException, LadleError) as refusal:
             app = await error_response(request, refusal)
         await app(scope, receive, send_guarded)
 
@@ -76,16 +87,37 @@ def _check_origin(request: Request) -> None:
         raise HTTPException(403, "This request came from another site's page. Use ladle's own pages.")
 
 
-def _check_token(request: Request) -> None:
-    token = site_of(request).token
-    if not token or request.scope["path"] in OPEN_PATHS or _is_static(request):
-        return
+def _identify(request: Request) -> Caller:
+    site, cookie = site_of(request), request.cookies.get(cookie_name(request), "")
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
-    has_token = scheme.lower() == "bearer" and token.matches(given)
-    if not (has_token or token.knows_session(request.cookies.get(cookie_name(request), ""))):
-        cause = "The token is wrong." if scheme.lower() == "bearer" else "This needs the server's token."
-        step = "Send it as the header Authorization: Bearer TOKEN. The server says at its start where it is."
-        raise HTTPException(401, f"{cause} {step}", {"WWW-Authenticate": "Bearer"})
+    if scheme.lower() == "bearer" and (caller := site.holder(lambda token: token.matches(given))):
+        return caller
+    if cookie and (caller := site.holder(lambda token: token.session_in(cookie))):
+        session = caller.token and caller.token.session_in(cookie)
+        if session and has_session(site.history, session):
+            return caller._replace(session=session)
+    cause = "The token is wrong." if scheme.lower() == "bearer" else "This needs the server's token."
+    step = "Send it as the header Authorization: Bearer TOKEN. The server says at its start where it is."
+    raise HTTPException(401, f"{cause} {step}", {"WWW-Authenticate": "Bearer"})
+
+
+def _check_sender(request: Request, caller: Caller) -> None:
+    """Keep a sender to its own flows and its own uploads."""
+    found = FOR_SENDERS.fullmatch(f"{request.method} {request.scope['path']}")
+    flow, run_id = (found["flow"] or found["to"], found["run"] or found["resumed"]) if found else (None, None)
+    if not found or (flow and flow not in caller.flows):
+        raise HTTPException(403, f"This token only uploads to {', '.join(caller.flows)}, and follows those uploads.")
+    if run_id:
+        run = find_run(site_of(request).history, id=run_id, sender=caller.sender)
+        if not run or run.flow.name not in caller.flows:
+            raise HTTPException(404, "This token has made no such run.")
+
+
+def _admit(request: Request) -> Caller:
+    caller = _identify(request)
+    if caller.sender:
+        _check_sender(request, caller)
+    return caller
 
 
 def _is_static(request: Request) -> bool:

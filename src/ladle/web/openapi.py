@@ -5,16 +5,16 @@ from importlib.metadata import version
 from typing import Any
 
 from ladle.report import CHANGES, Outcome, Phase
-from ladle.runs import MAX_KEY_LENGTH, AttemptOutcome, Origin, State
+from ladle.runs import CHOICES, MAX_KEY_LENGTH, OUTCOMES, AttemptOutcome, Origin, State
 from ladle.web.queries import ACTIONS, MAX_LIMIT
 
 Schema = dict[str, Any]
 TEXT, COUNT, NUMBER, FLAG = ({"type": name} for name in ("string", "integer", "number", "boolean"))
-TIME, URL = ({**TEXT, "format": name} for name in ("date-time", "uri"))
+DATE, TIME, URL = ({**TEXT, "format": name} for name in ("date", "date-time", "uri"))
 _FAILURES = {
     400: "A parameter, a header or the body is wrong.",
     401: "The token is missing or wrong.",
-    403: "The request came from another site's page.",
+    403: "The request came from another site's page, or its token only uploads.",
     404: "There is no such flow or run.",
     408: "The upload stalled.",
     409: "The flow, or the state of the run, does not allow this.",
@@ -42,19 +42,27 @@ def _paths() -> Schema:
     flow, run = _parameter("flow", "path", "A flow's name."), _parameter("run", "path", "A run's id.")
     filename = _parameter("filename", "path", "A label, whose ending hints at the format. It names no place.")
     limit = _parameter("limit", "query", "Entries on a page.", {**COUNT, "minimum": 1, "maximum": MAX_LIMIT})
-    health = _operation("health", "Whether the worker and its history are well.", 200, _object(status=_one_of(["ok"])))
+    health = _operation("health", "Whether the worker and its history are well.", 200, _named("Health"))
     health["responses"]["503"] = _response("They are not.", _object(status=_one_of(["unwell"])))
     filters = [
         _parameter("flow", "query", "Only the runs of this flow."),
         _parameter("state", "query", "Only the runs in this state.", _one_of(State)),
+        _parameter("outcome", "query", "Only the runs with this outcome.", _one_of(OUTCOMES)),
+        _parameter("since", "query", "Only the runs created on this day or later, in the server's zone.", DATE),
+        _parameter("until", "query", "Only the runs created on this day or earlier.", DATE),
         _parameter("before", "query", "Only the runs older than this one."),
+        _parameter("after", "query", "The page before this run, or the newest page if that is not full."),
     ]
     after = _parameter("after", "query", "Where the page starts, as `next` gives it.", COUNT)
     action = _parameter("action", "path", "A running load stops at its next batch boundary.", _one_of(ACTIONS))
-    flows = _object(flows=_list(_named("Flow")))
+    flows = _object(flows=_list(_named("Flow")), faults={"type": "object", "additionalProperties": TEXT})
     failures, queued = (401, 404, 409, 503), _named("Queued")
-    start = _operation("startRun", "Queue a flow with its own source.", 202, queued, [flow], *failures, 400, 429)
-    act = _operation("actOnRun", "Pause, resume or cancel.", 200, _named("Run"), [run, action], *failures)
+    starting = [flow, _mode(), _key("A retry with this key gets the first run.")]
+    start = _operation("startRun", "Queue a flow with its own source.", 202, queued, starting, *failures, 400, 429)
+    acts = "Pause, resume, cancel, or cancel and give up what is unfinished. An upload is resumed with any choices."
+    act = _operation("actOnRun", acts, 200, _named("Run"), [run, action, *_choices()], *failures, 400)
+    download = _operation("downloadRejects", "All of a run's rejects, whole.", 200, TEXT, [run], 401, 404, 503)
+    download["responses"]["200"]["content"] = {"text/csv": {"schema": TEXT}}
     return {
         "/health": {"get": {**health, "security": []}},
         "/openapi.json": {"get": {**_operation("describe", "This description.", 200, _object()), "security": []}},
@@ -69,8 +77,15 @@ def _paths() -> Schema:
             "get": _operation("getRun", "A run, with its files.", 200, _named("RunInFull"), [run], 401, 404, 503)
         },
         "/api/runs/{run}/rejects": {
-            "get": _listing("rejects", "A run's rejects, oldest first.", "Reject", [run, after, limit])
+            "get": _listing(
+                "rejects",
+                "A run's rejects, oldest first.",
+                "Reject",
+                [run, after, limit],
+                over_limit=_list(_named("Reject")),
+            )
         },
+        "/api/runs/{run}/rejects.csv": {"get": download},
         "/api/runs/{run}/{action}": {"post": act},
     }
 
@@ -81,6 +96,7 @@ def _schemas() -> Schema:
     queued = _object(run=TEXT, state=_one_of(State), url=URL, page=URL)
     run = _object(
         **queued["properties"],
+        outcome=_one_of(OUTCOMES),
         reason=_or_null(TEXT),
         ways=_list(_object(option=TEXT, value={"type": ["string", "integer", "boolean", "null"]})),
         flow=_or_null(TEXT),
@@ -91,16 +107,29 @@ def _schemas() -> Schema:
         ended=_or_null(TIME),
         undo=_or_null(_object(at=TIME, rows=COUNT, finished=FLAG)),
         **counts,
+        staged=COUNT,
         seconds=NUMBER,
         peak_memory=COUNT,
         progress=_or_null(
-            _object(phase=_one_of(Phase), source=TEXT, line=COUNT, bytes_done=COUNT, bytes_total=_or_null(COUNT))
+            _object(
+                phase=_one_of(Phase),
+                source=TEXT,
+                line=COUNT,
+                bytes_done=COUNT,
+                bytes_total=_or_null(COUNT),
+                share=_or_null(NUMBER),
+                seconds_left=_or_null(COUNT),
+            )
         ),
         attempts=_list(_named("Attempt")),
         actions=_list(_one_of(ACTIONS)),
     )
     return {
         "Error": _object(error=TEXT),
+        "Health": {
+            **_object(status=_one_of(["ok", "degraded"]), faulty_flows=_list(TEXT), faulty_file=FLAG),
+            "required": ["status"],
+        },
         "Queued": queued,
         "Uploaded": _object(**queued["properties"], size=COUNT, sha256=TEXT, repeated=FLAG),
         "Flow": _object(
@@ -109,6 +138,7 @@ def _schemas() -> Schema:
             max_upload=COUNT,
             last_run=_or_null(_named("Run")),
             next_run=_or_null(TIME),
+            mode=TEXT,
         ),
         "Run": run,
         "RunInFull": {
@@ -138,19 +168,32 @@ def _schemas() -> Schema:
 
 
 def _upload(name: str, parameters: list[Schema]) -> Schema:
-    key = {**TEXT, "minLength": 1, "maxLength": MAX_KEY_LENGTH}
     headers = [
-        _parameter("Idempotency-Key", "header", "A retry with this key and the same file gets the first run.", key),
+        _key("A retry with this key and the same file gets the first run."),
         _parameter("Content-Digest", "header", "sha-256=:BASE64:, which the body has to match."),
     ]
     summary = "Queue a flow for the file in the body. The answer comes once both are durable."
-    operation = _operation(name, summary, 202, _named("Uploaded"), [*parameters, *headers], *_FAILURES)
+    operation = _operation(
+        name, summary, 202, _named("Uploaded"), [*parameters, *headers, _mode(), *_choices()], *_FAILURES
+    )
     file = {"application/octet-stream": {"schema": {**TEXT, "format": "binary"}}}
     return {**operation, "requestBody": {"required": True, "content": file}}
 
 
-def _listing(key: str, summary: str, item: str, parameters: list[Schema]) -> Schema:
-    page = _object(**{key: _list(_named(item))}, next=_or_null(URL))
+def _key(meaning: str) -> Schema:
+    return _parameter("Idempotency-Key", "header", meaning, {**TEXT, "minLength": 1, "maxLength": MAX_KEY_LENGTH})
+
+
+def _mode() -> Schema:
+    return _parameter("mode", "query", "The request is refused unless this is the flow's mode, as listFlows gives it.")
+
+
+def _choices() -> list[Schema]:
+    return [_parameter(name, "query", "How to read the file, unless the flow sets this.") for name in CHOICES]
+
+
+def _listing(key: str, summary: str, item: str, parameters: list[Schema], **more: Schema) -> Schema:
+    page = _object(**{key: _list(_named(item))}, **more, next=_or_null(URL))
     return _operation(f"list{key.title()}", summary, 200, page, parameters, 400, 401, 404, 503)
 
 

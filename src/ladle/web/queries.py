@@ -1,66 +1,82 @@
 """The queries and actions that the API and the pages share."""
 
-import threading
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future
-from contextlib import suppress
-from typing import TYPE_CHECKING, Generic, NamedTuple, TypeVar
+from collections.abc import Mapping
+from typing import NamedTuple
 
 from starlette.datastructures import QueryParams
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
 
-from ladle.errors import DestinationError, Refused, UsageError
-from ladle.flows.secrets import restored
-from ladle.runs import History, Run, State, cancel, list_runs, pause, resume, submit
-from ladle.web.site import Site
+from ladle.errors import Refused, UsageError
+from ladle.runs import (
+    History,
+    Run,
+    RunFilter,
+    State,
+    cancel,
+    check_mode,
+    checked_choices,
+    get_run,
+    give_up,
+    list_runs,
+    pause,
+    resume,
+    revised,
+    submit,
+)
+from ladle.web import destination
+from ladle.web.site import caller_of, site_of
 
-if TYPE_CHECKING:
-    from ladle.destinations.ledger.rejects import StoredReject
-
-T = TypeVar("T")
 MAX_LIMIT = 100
-DESTINATION_SECONDS = 10
-ACTIONS: Mapping[str, Callable[[History, str], Run]] = {"pause": pause, "resume": resume, "cancel": cancel}
-_destination_readers = threading.BoundedSemaphore(2)
+ACTIONS = ("pause", "resume", "cancel", "abandon")
 
 
-class Page(NamedTuple, Generic[T]):
-    items: list[T]
-    has_more: bool
+class Page(NamedTuple):
+    items: list[Run]
+    has_newer: bool
+    has_older: bool
 
 
-def runs(history: History, query: Mapping[str, str], limit: int) -> Page[Run]:
-    state = query.get("state")
-    if state and state not in list(State):
-        raise UsageError(f"state takes one of {', '.join(State)}.")
-    wanted = State(state) if state else None
-    found = list_runs(history, flow=query.get("flow"), state=wanted, before=query.get("before"), limit=limit + 1)
-    return Page(found[:limit], len(found) > limit)
+def runs(history: History, query: Mapping[str, str], limit: int, sender: str | None = None) -> Page:
+    filters = RunFilter.parse(query)._replace(sender=sender)._asdict()
+    before, after = query.get("before"), query.get("after")
+    found = list_runs(history, **filters, before=before, after=after, limit=limit + 1)
+    if not after:
+        return Page(found[:limit], bool(before), len(found) > limit)
+    if len(found) <= limit:  # the newest page is always a full one
+        return runs(history, {**query, "after": "", "before": ""}, limit, sender)
+    return Page(found[1:], True, True)
 
 
-def start(site: Site, name: str) -> Run:
-    flow = site.catalog.flow(name)
+def run_of(request: Request) -> Run:
+    return get_run(site_of(request).history, request.path_params["run"])
+
+
+def start(request: Request) -> Run:
+    site, query = site_of(request), request.query_params
+    flow = site.flow(request.path_params["flow"])
     if not flow.source:
-        raise Refused(f"The flow {name} has no source of its own. Upload a file to it.")
-    return submit(site.history, flow)
+        raise Refused(f"The flow {flow.name} has no source of its own. Upload a file to it.")
+    check_mode(flow, query.get("mode"))
+    return submit(site.history, flow, idempotency_key=request.headers.get("idempotency-key", query.get("key")))
 
 
-def act(history: History, run_id: str, action: str) -> Run:
+def act(request: Request) -> Run:
+    history, action = site_of(request).history, request.path_params["action"]
     if action not in ACTIONS:
         raise HTTPException(404, f"A run's actions are {', '.join(ACTIONS)}.")
-    return ACTIONS[action](history, run_id)
-
-
-def rejects(run: Run, after: int, limit: int) -> "Page[StoredReject]":
-    def read() -> "list[StoredReject]":
-        from ladle.load import admin  # brings pyarrow, which a server otherwise does without
-
-        flow = restored(run.flow, "destination")
-        options = flow.load_options()
-        return admin.rejects(flow.dest(), options.table, run.id, after, limit + 1, options.ladle_schema)
-
-    found = _from_destination(read) if run.counts.rejected else []
-    return Page(found[:limit], len(found) > limit)
+    run = run_of(request)
+    if action == "abandon":
+        return destination.ask(lambda: give_up(history, run.id))
+    if action != "resume":
+        return (pause if action == "pause" else cancel)(history, run.id)
+    if request.query_params and not run.upload:
+        raise UsageError("Only an upload is resumed with choices. Set the options in the flow.")
+    chosen = checked_choices(revised(run, {}), request.query_params) if request.query_params else {}
+    with history.transaction():
+        if caller_of(request).sender and get_run(history, run.id).state is not State.FAILED:
+            raise Refused(f"Run {run.id} has not failed, so only the server's operator can resume it.")
+        return resume(history, run.id, chosen)
 
 
 def number(query: QueryParams, name: str, default: int, least: int = 1, most: int = MAX_LIMIT) -> int:
@@ -72,22 +88,3 @@ def number(query: QueryParams, name: str, default: int, least: int = 1, most: in
 
 def after(query: QueryParams) -> int:
     return number(query, "after", 0, least=0, most=2**63 - 1)
-
-
-def _from_destination(read: Callable[[], T]) -> T:
-    """Call `read` with a timeout, so that a hung database blocks neither the server's threads nor the page."""
-    result: Future[T] = Future()
-
-    def work() -> None:
-        try:
-            result.set_result(read())
-        except Exception as error:
-            result.set_exception(error)
-        finally:
-            _destination_readers.release()
-
-    if _destination_readers.acquire(timeout=DESTINATION_SECONDS):
-        threading.Thread(target=work, name="ladle-rejects", daemon=True).start()
-        with suppress(TimeoutError):
-            return result.result(DESTINATION_SECONDS)
-    raise DestinationError("The destination, which holds the rejects, does not answer. Try again soon.")

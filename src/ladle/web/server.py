@@ -5,6 +5,7 @@ import logging
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from ipaddress import ip_address
 
 import uvicorn
@@ -16,15 +17,16 @@ from starlette.requests import ClientDisconnect
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from ladle.errors import LadleError, UsageError
+from ladle.flows.file import locate
 from ladle.runs import Stop, open_history, running_worker, stop_within
 from ladle.web import api
-from ladle.web.credentials import load_token
+from ladle.web.credentials import load_token, upload_tokens
 from ladle.web.guard import Guard
 from ladle.web.intake import Intake, why_no_uploads
 from ladle.web.pages import sign_in, views
 from ladle.web.responses import error_response
 from ladle.web.settings import Settings
-from ladle.web.site import FlowCatalog, Site
+from ladle.web.site import Site
 
 log = logging.getLogger("ladle.web")
 MAX_CONNECTIONS = 200
@@ -34,10 +36,9 @@ MAX_CONNECTIONS = 200
 def serve(settings: Settings, stop: Stop) -> None:
     """Serve until `stop` is set. The worker then hands its loads back while the last uploads arrive."""
     token = load_token() if settings.needs_token else None
-    with _listen(settings) as listener, open_history() as history, running_worker(settings.flows_file, stop) as worker:
-        site = Site(
-            settings, token, history, FlowCatalog(settings.flows_file), Intake(history, settings.limits), worker
-        )
+    find_flows = partial(locate, settings.flows_file)
+    with _listen(settings) as listener, open_history() as history, running_worker(find_flows, stop) as worker:
+        site = Site(settings, token, history, Intake(history, settings.limits), worker)
         _announce(site, listener)
         _Server(site, stop).run([listener])
 
@@ -99,7 +100,9 @@ def _listen(settings: Settings) -> socket.socket:
 
 def _announce(site: Site, listener: socket.socket) -> None:
     host, port = listener.getsockname()[:2]
-    for flow in site.catalog.flows().values():
+    for flow in site.catalog().flows.values():
+        if fault := upload_tokens(flow)[1]:
+            log.error("%s", fault)
         if not flow.source and (problem := why_no_uploads(flow)):
             log.warning("%s", problem)
     if not ip_address(host).is_loopback:

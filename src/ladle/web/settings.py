@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 
 from ladle.errors import UsageError
 from ladle.runs import MAX_WAITING
@@ -29,7 +28,8 @@ class Limits:
 
 @dataclass(frozen=True)
 class Settings:
-    flows_file: Path | None
+    flows_file: str | None
+    """As it was given. Without one, the server looks for the usual file until that is there."""
     host: str
     port: int
     allowed_hosts: Sequence[str]

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import pyarrow as pa
 
-from ladle.bounded import chunks, delete_in_chunks, keyset_pages
+from ladle.bounded import chunks, delete_in_chunks
 from ladle.checkpoints.checkpoint import Checkpoint, timestamp
 from ladle.destinations.ledger.format import FIX_COLUMNS, REJECT_COLUMNS, column
 from ladle.destinations.sql.dialect import Target
@@ -23,8 +23,10 @@ from ladle.formats.tags import Tag
 if TYPE_CHECKING:
     from ladle.destinations.ledger import Ledger
 
-_WHOLE_RECORDS_PER_PAGE = 8
-"""Few, since each may be as large as `max_record`."""
+_SHORT_RECORDS_PER_PAGE, _SHORT_LENGTH, _MAX_PAGE_LENGTH = 2000, 2000, 2_000_000
+"""A longer record is read by itself, since it may be as large as `max_record`."""
+_HAS_EXCESS = "(status = 'open' and replace(detail, '\"excess\": [', '') <> detail)"
+_MAX_EXCESS_LOADS = 5
 _MAX_PRUNED = 1_000_000
 _TAGS_PER_STATEMENT = 1000
 
@@ -158,16 +160,22 @@ class RejectSelection:
 
     def __init__(self, ledger: "Ledger", run: str | None, load: str | None) -> None:
         self._ledger, self._tables = ledger, ledger.tables
-        wanted = {"target": ledger.target, "run": run, "id": load if load != "last" else None}
+        wanted = {"target": ledger.target, "id": load if load != "last" else None}
+        conditions = [f"{name} = ?" for name, value in wanted.items() if value]
         self._values: list[Any] = [value for value in wanted.values() if value]
-        self._condition = " and ".join(["rejected > 0", *(f"{name} = ?" for name, value in wanted.items() if value)])
+        if run:  # the earlier runs of a load are among its details
+            conditions.append("(run = ? or detail like ?)")
+            self._values += [run, f'%"{run}"%']
+        self._condition = " and ".join([f"(rejected > 0 or {_HAS_EXCESS})", *conditions])
         if load == "last":
             latest = ledger.select(self._condition, self._values, limit=1)
             self._condition, self._values = "id = ?", [latest[0].id if latest else ""]
 
     def __iter__(self) -> Iterator[StoredReject]:
-        for page in keyset_pages(self.page, lambda reject: reject.id, size=_WHOLE_RECORDS_PER_PAGE, after=0):
-            yield from page.rows
+        after = 0
+        while page := self.whole_page(after):
+            yield from page
+            after = page[-1].id
 
     def page(self, after: int | None, limit: int, max_length: int | None = None) -> list[StoredReject]:
         raw = f"substr(raw, 1, {max_length:d})" if max_length else "raw"
@@ -177,6 +185,22 @@ class RejectSelection:
             f" where load_id in ({loads}) and {self._ledger.rejects.is_unfixed} and id > ? order by id limit {limit:d}"
         )
         return [StoredReject(*row) for row in self._ledger.connection.query(sql, [*self._values, after])]
+
+    def whole_page(self, after: int) -> list[StoredReject]:
+        """Return the next rejects with their whole records: many short ones, or a few long ones. None are left out."""
+        page, length = [], 0
+        for reject in self.page(after, _SHORT_RECORDS_PER_PAGE, _SHORT_LENGTH):
+            if len(reject.raw) >= _SHORT_LENGTH:
+                sql = f"select raw from {self._tables.rejects} where id = ?"
+                reject = reject._replace(raw=self._ledger.connection.value(sql, [reject.id]) or reject.raw)
+            page.append(reject)
+            if (length := length + len(reject.raw)) > _MAX_PAGE_LENGTH:
+                break
+        return page
+
+    def excess(self) -> list[Checkpoint]:
+        """Return the first few loads that stopped at too many rejects."""
+        return self._ledger.select(f"{self._condition} and {_HAS_EXCESS}", self._values, _MAX_EXCESS_LOADS)
 
     def checkpoints(self) -> Iterator[Checkpoint]:
         """Yield the loads that these rejects come from."""

@@ -6,6 +6,7 @@ from ladle.flows.flow import Flow
 from ladle.flows.secrets import NEEDED_TO_LOAD
 from ladle.flows.variables import names_in
 from ladle.report import Summary
+from ladle.runs.choices import open_choices
 from ladle.runs.history import Run
 
 
@@ -17,8 +18,10 @@ def can_resume(run: Run) -> bool:
 
 def next_step(run: Run) -> str:
     """Return how to continue the run, as the end of a sentence."""
-    if run.upload and run.attempts and run.attempts[-1].blames_the_file:
+    if run.upload and run.needs_another_file:
         return "upload the file again."
+    if open_choices(run):
+        return f"choose how to read the file on the run's page, or run: ladle resume {run.id}"
     if run.queue:
         return f"run: ladle resume {run.id}"
     return f"run the same command again, or: ladle resume {run.id}" if can_resume(run) else "run the same load again."
@@ -29,7 +32,7 @@ def how_to_see_values(run: Run) -> str:
     if "resume" not in run.actions or not run.reason or not run.reason.message.values:
         return ""
     start = "Values and a database's own words are shown only in the foreground"
-    if run.upload and run.attempts[-1].blames_the_file:
+    if run.upload and run.needs_another_file:
         return f"{start}: try the file with ladle inspect."
     if can_resume(run):
         return f"{start}: ladle resume {run.id}{' --here' if run.queue else ''}"

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from msgspec import to_builtins
 
-from ladle.errors import TooManyRejects
+from ladle.errors import BadFile, TooManyRejects
 from ladle.flows.flow import Flow
-from ladle.messages import Message, Part, Surface, Text
+from ladle.messages import Message, Part, Surface, Text, Way
 from ladle.report import Counts, Outcome, Progress, Summary
 from ladle.runs.history.liveness import Process
 from ladle.runs.states import TRANSITIONS, UNDONE, AttemptOutcome, Origin, State, Success
@@ -46,10 +46,6 @@ class Attempt:
     @property
     def seconds(self) -> float:
         return (self.ended or self.beat) - self.started
-
-    @property
-    def blames_the_file(self) -> bool:
-        return self.error in ("BadFile", "Oversize", "Refused")
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -139,6 +135,15 @@ class Run:
         return sum(1 for attempt in self.attempts if attempt.outcome in (AttemptOutcome.KILLED, AttemptOutcome.LOST))
 
     @property
+    def ways(self) -> list[Way]:
+        return Message(self.reason or "").ways
+
+    @property
+    def needs_another_file(self) -> bool:
+        """Whether it failed for what its file holds, and no option would help."""
+        return self.state is State.FAILED and self.attempts[-1].error == BadFile.__name__ and not self.ways
+
+    @property
     def has_too_many_rejects(self) -> bool:
         """Whether it failed on `max_rejects`. Those that stopped it are not among its counts."""
         return self.state is State.FAILED and self.attempts[-1].error == TooManyRejects.__name__
@@ -156,6 +161,12 @@ class Run:
     def waiting(self) -> bool:
         """Whether a worker will take it without anyone asking."""
         return self.queue is not None and self.state in (State.QUEUED, State.INTERRUPTED)
+
+    @property
+    def is_stopped(self) -> bool:
+        """Whether it began, did not succeed, and will not continue unless someone asks."""
+        is_over = self.state not in (State.QUEUED, State.RUNNING, State.SUCCEEDED) and not self.waiting
+        return is_over and bool(self.attempts and self.flow.destination) and not self.undo
 
     @property
     def status(self) -> str:
@@ -183,7 +194,7 @@ class Run:
             "state": self.state,
             "outcome": UNDONE if self.undo else self.outcome or self.state,
             "reason": self.reason,
-            "ways": [{"option": way.name, "value": way.value} for way in Message(self.reason or "").ways],
+            "ways": [{"option": way.name, "value": way.value} for way in self.ways],
             "flow": self.flow.name,
             "source": list(self.flow.shown_sources),
             "destination": self.flow.destination,

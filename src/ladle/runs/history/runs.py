@@ -37,6 +37,7 @@ class RunFilter(NamedTuple):
     outcome: str | None = None
     since: float | None = None
     until: float | None = None
+    sender: str | None = None
 
     @classmethod
     def parse(cls, given: Mapping[str, str | None]) -> "RunFilter":
@@ -68,6 +69,10 @@ def add_run(history: History, stored: Flow, origin: Origin, *, queue: str | None
 
 def update_run(history: History, run_id: str, **columns: Any) -> None:
     history.update("runs", columns, "id = ?", run_id)
+
+
+def store_flow(history: History, run_id: str, stored: Flow, queue: str | None) -> None:
+    update_run(history, run_id, flow=json.dumps(stored.to_json()), **queue_columns(stored, queue))
 
 
 def queue_columns(flow: Flow, queue: str | None) -> Row:
@@ -143,6 +148,7 @@ def list_runs(
         "flow_name = ?": wanted.flow,
         "state = ?": wanted.state,
         _outcome_condition(wanted.outcome): wanted.outcome,
+        "sender = ?": wanted.sender,
         "created >= ?": wanted.since,
         "created < ?": wanted.until,
         "seq < ?": before and get_run(history, before).seq,

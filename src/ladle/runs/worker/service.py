@@ -18,7 +18,8 @@ from ladle.runs.supervisor.signals import Stop
 from ladle.runs.worker import spool
 from ladle.runs.worker.dispatch import Queue
 from ladle.runs.worker.lane import log_state, work_through_lane
-from ladle.runs.worker.scheduler import FlowReloader, fire_schedules
+from ladle.runs.worker.reloader import FlowReloader
+from ladle.runs.worker.scheduler import fire_schedules
 from ladle.runs.worker.watching import Watch
 from ladle.units import counted
 
@@ -27,11 +28,11 @@ SWEEP_SECONDS = 600
 
 
 class Worker:
-    def __init__(self, history: History, flows_file: Path | None, stop: Stop) -> None:
+    def __init__(self, history: History, reloader: FlowReloader, stop: Stop) -> None:
         self._history, self._stop = history, stop
         self._id = os.urandom(6).hex()
         self._queues = sorted({COMMON_QUEUE, spool.upload_queue(history)})
-        self._reloader = FlowReloader(history, flows_file)
+        self.reloader = reloader
         self._closing = threading.Event()
         self._tasks: list[threading.Thread] = []
         self._errors: dict[str, str] = {}
@@ -60,11 +61,11 @@ class Worker:
             self._every(beat / 4, "feed", queue.feed)
             self._every(beat, "maintain", lambda: self._maintain(queue))
             self._every(beat, "send", lambda: send_alerts(history))
-            self._every(beat, "schedule", lambda: fire_schedules(history, self._reloader.refresh()))
-            self._every(beat, "watch", lambda: watch.look(self._reloader.flows))
+            self._every(beat, "schedule", lambda: fire_schedules(history, self.reloader.current().unattended))
+            self._every(beat, "watch", lambda: watch.look(self.reloader.current().unattended))
             self._every(SWEEP_SECONDS, "prune", lambda: prune_workers(history))
             self._every(SWEEP_SECONDS, "sweep", lambda: spool.sweep(history))
-            flows = counted(len(self._reloader.flows), "flow")
+            flows = counted(len(self.reloader.current().unattended), "flow")
             log.info("Ready: %s. It does queued loads, and runs %s by clock or watch.", Process.current(), flows)
             yield
         finally:
@@ -106,11 +107,19 @@ class Worker:
 
 
 @contextmanager
-def running_worker(flows_file: Path | None, stop: Stop | None = None) -> Iterator[Worker]:
-    """Run a worker on threads of this process while the block lasts. Enter it outside any event loop."""
+def running_worker(
+    find_file: Callable[[], Path | None], stop: Stop | None = None, *, needs_a_flow: bool = False
+) -> Iterator[Worker]:
+    """Run a worker on threads of this process while the block lasts. Enter it outside any event loop.
+
+    `find_file` gives the flows' file. It is asked until there is one. With `needs_a_flow`, a file whose
+    flows are all faulty is refused.
+    """
     with open_history() as history:
         try:
-            worker = Worker(history, flows_file, Stop() if stop is None else stop)
+            worker = Worker(
+                history, FlowReloader(history, find_file, needs_a_flow=needs_a_flow), Stop() if stop is None else stop
+            )
         except UsageError:  # a service that restarts in vain may be all that is left to tell of a missed schedule
             maintain_and_send(history)
             raise

@@ -15,9 +15,12 @@ from ladle.runs.history.queue import COMMON_QUEUE
 from ladle.units import DAY
 
 KEEP_FAILED_SECONDS = 7 * DAY
-"""A run that failed through no fault of its file can be resumed, and its sender may not have the file any more."""
+"""A failed run can be resumed, and its sender may not have the file any more."""
 ABANDONED_AFTER_SECONDS = DAY
 MAX_UPLOADS = 20_000
+_MAX_NAME_BYTES = 200
+_SPECIAL = '*?[]{}<>:"|'
+"""They would make a source a pattern, or Windows refuses them."""
 
 
 def spool_folder() -> Path:
@@ -36,8 +39,9 @@ def upload_queue(history: History) -> str:
 
 
 def new_upload_path(filename: str) -> Path:
-    """Return where to write an upload. A sender's name for it keeps its ending, and can lead nowhere else."""
-    name = re.sub(r"[^\w.-]+", "_", re.split(r"[/\\]", filename)[-1], flags=re.ASCII)[-100:].lstrip(".") or "upload"
+    """Return where to write an upload. It keeps its sender's name as far as that can lead nowhere else."""
+    name = "".join(c if c.isprintable() and c not in _SPECIAL else "_" for c in re.split(r"[/\\]", filename)[-1])
+    name = name.encode()[-_MAX_NAME_BYTES:].decode(errors="ignore").strip(". ") or "upload"
     (own := spool_folder() / os.urandom(8).hex()).mkdir()
     return own / name
 
@@ -54,7 +58,7 @@ def path_of(run: Run) -> Path:
 def is_released(run: Run) -> bool:
     if run.state is not State.FAILED:
         return run.state in (State.SUCCEEDED, State.CANCELLED)
-    return run.attempts[-1].blames_the_file or time.time() - (run.ended or 0) > KEEP_FAILED_SECONDS
+    return run.needs_another_file or time.time() - (run.ended or 0) > KEEP_FAILED_SECONDS
 
 
 def release(run: Run) -> None:

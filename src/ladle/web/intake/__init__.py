@@ -92,6 +92,7 @@ class Intake:
                 *(self._history, flow, path),
                 idempotency_key=body.declared.idempotency_key,
                 sha256=body.sha256,
+                sender=body.declared.sender,
                 max_waiting=most,
             )
         except OSError as error:

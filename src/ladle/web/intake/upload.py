@@ -12,6 +12,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 
 from ladle.formats import FORMATS
+from ladle.runs import MAX_KEY_LENGTH
 from ladle.units import KB, format_duration, format_size
 
 HOW_TO_SEND = "Send the file itself as the body, as curl -T FILE or curl --data-binary @FILE does."
@@ -30,11 +31,12 @@ class UploadHeaders:
     size: int | None
     sha256: str | None
     idempotency_key: str | None
+    sender: str | None
     is_form: bool
     """Whether it has curl's default type, sent by --data-binary and also by -d, which strips line breaks."""
 
     @classmethod
-    def of(cls, headers: Headers, filename: str) -> "UploadHeaders":
+    def of(cls, headers: Headers, filename: str, sender: str | None) -> "UploadHeaders":
         media_type = headers.get("content-type", "").partition(";")[0].strip().lower()
         if media_type.startswith("multipart/"):
             raise HTTPException(415, f"This is a multipart form, which would be loaded as data. {HOW_TO_SEND}")
@@ -42,12 +44,16 @@ class UploadHeaders:
             raise HTTPException(415, "ladle does not know this Content-Encoding. Use gzip, zstd or none.")
         if "content-range" in headers:
             raise HTTPException(400, "ladle takes no part of a file. Send all of it, with no Content-Range.")
+        key = headers.get("idempotency-key")
+        if sender and key and len(key) <= MAX_KEY_LENGTH:  # each sender has keys of its own
+            key = hashlib.sha256(f"{sender} {key}".encode()).hexdigest()
         sized = "content-length" in headers and "transfer-encoding" not in headers
         return cls(
             filename=filename or "upload" + _SUFFIXES.get(media_type, ""),
             size=int(headers["content-length"]) if sized else None,
             sha256=_sha256(headers.get("content-digest")),
-            idempotency_key=headers.get("idempotency-key"),
+            idempotency_key=key,
+            sender=sender,
             is_form=media_type == "application/x-www-form-urlencoded",
         )
 

@@ -1,6 +1,5 @@
 """The data of the plots, which a template draws as SVG."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,7 +16,6 @@ from ladle.web.pages import axes
 from ladle.web.pages.axes import Axis
 
 MAX_DOTS = 40
-RATE_SAMPLES = 5
 NEAR_LIMIT = 4
 """A limit that is over this many times the highest value would squash the line, and is left out."""
 MIN_RUNS_FOR_GROWTH, MIN_SECONDS_FOR_GROWTH = 6, 14 * DAY
@@ -87,15 +85,6 @@ def run_plots(run: Run, samples: Mapping[int, Sequence[Sample]]) -> list[Plot]:
     return [each for each in (memory, rate) if each.highest]
 
 
-def seconds_left(run: Run, samples: Mapping[int, Sequence[Sample]]) -> int | None:
-    """Estimate the time left in the current phase, at the latest rate."""
-    if not (progress := run.progress) or progress.bytes_done >= (progress.bytes_total or 0):
-        return None
-    latest = samples.get(run.attempts[-1].number, [])[-RATE_SAMPLES:]
-    rate = median(sample.bytes_per_second for sample in latest) if latest else 0
-    return math.ceil(((progress.bytes_total or 0) - progress.bytes_done) / rate) if rate else None
-
-
 def trend_plots(flow: Flow, trend: Sequence[Trend]) -> list[Plot]:
     if not trend:
         return []
@@ -103,25 +92,27 @@ def trend_plots(flow: Flow, trend: Sequence[Trend]) -> list[Plot]:
     span = " to ".join(dict.fromkeys(_date(each.at) for each in (trend[0], trend[-1])))
 
     def plot(title: str, field: str, units: axes.Units, show: Callable[[float], str], limit: int | None = None) -> Plot:
-        lines = [[(each.at, getattr(each, field)) for each in trend]]
+        lines = [[(each.at, getattr(each, field)) for each in trend if getattr(each, field) is not None]]
         return Plot(title, span, x, units, lines, show, limit)
 
     max_file = flow.options.get("max_file")
-    return [
+    plots = [
         plot("File size", "size", axes.BYTES, format_size, max_file and parse_size(max_file)),
         plot("Duration", "seconds", axes.SECONDS, format_duration),
         plot("Peak memory", "peak_memory", axes.BYTES, format_size, _memory_limit(flow)),
     ]
+    return [each for each in plots if each.lines[0]]
 
 
 def growth(trend: Sequence[Trend]) -> str | None:
     """Compare the first runs with the latest in a sentence, by medians, so that one odd file makes no trend."""
+    trend = [each for each in trend if each.size is not None and each.seconds is not None]
     if len(trend) < MIN_RUNS_FOR_GROWTH or trend[-1].at - trend[0].at < MIN_SECONDS_FOR_GROWTH:
         return None
     some = min(7, len(trend) // 2)
     ends = trend[:some], trend[-some:]
-    sizes = [format_size(median(each.size for each in end)) for end in ends]
-    times = [format_duration(median(each.seconds for each in end)) for end in ends]
+    sizes = [format_size(median(each.size or 0 for each in end)) for end in ends]
+    times = [format_duration(median(each.seconds or 0 for each in end)) for end in ends]
     return (
         f"Since {_date(trend[0].at)}, a typical run has gone from {sizes[0]} in {times[0]} to {sizes[1]} in {times[1]}."
     )
@@ -132,8 +123,8 @@ def months(trend: Sequence[Trend]) -> list[Month]:
     found = []
     for name, group in groupby(reversed(trend), lambda each: f"{datetime.fromtimestamp(each.at):%B %Y}"):
         runs = list(group)
-        longest, peak = max(each.seconds for each in runs), max(each.peak_memory for each in runs)
-        found.append(Month(name, max(runs, key=lambda each: each.size), longest, peak))
+        longest, peak = max(each.seconds or 0 for each in runs), max(each.peak_memory or 0 for each in runs)
+        found.append(Month(name, max(runs, key=lambda each: each.size or 0), longest, peak))
     return found
 
 

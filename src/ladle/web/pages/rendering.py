@@ -10,9 +10,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
-from ladle.runs import Run, iso
+from ladle.runs import Run, iso, mode_of
 from ladle.units import DAY, HOUR, MINUTE, counted, format_duration, format_size, local_time
-from ladle.web.site import site_of
+from ladle.web.site import caller_of, site_of
 
 _UNPRINTABLE = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 """Control characters, bidirectional overrides, and the surrogates of a name that is not UTF-8."""
@@ -22,7 +22,7 @@ def render(
     request: Request, template: str, status: int = 200, headers: Mapping[str, str] | None = None, **values: Any
 ) -> Response:
     page = _templates.get_template(template).render(
-        needs_token=bool(site_of(request).token), zone=time.strftime("%Z"), **values
+        needs_token=bool(site_of(request).token), caller=caller_of(request), zone=time.strftime("%Z"), **values
     )
     return HTMLResponse(_UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], page), status, headers)
 
@@ -56,6 +56,7 @@ _templates.filters.update(
     counted=counted,
     duration=format_duration,
     iso=iso,
+    mode=mode_of,
     number="{:,}".format,
     relative=_relative,
     size=format_size,

@@ -4,36 +4,40 @@ import asyncio
 import re
 from urllib.parse import parse_qsl
 
+from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
 from ladle.bounded import TooLarge, aread_capped
+from ladle.runs import begin_session, end_session
 from ladle.units import KB
 from ladle.web.credentials import SESSION_SECONDS
 from ladle.web.guard import cookie_name
 from ladle.web.pages.rendering import render
-from ladle.web.site import site_of
+from ladle.web.site import caller_of, site_of
 
 MAX_FORM_BYTES = 8 * KB
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
 async def sign_in(request: Request) -> Response:
-    if not (token := site_of(request).token):
+    if not (site := site_of(request)).token:
         return RedirectResponse("/", 303)
     form = await _read_form(request)
     following = path if _OWN_PATH.fullmatch(path := form.get("next", "")) else "/"
     if request.method != "POST":
         return render(request, "sign_in.html", wrong=False, next=following)
-    if not token.matches(form.get("token", "")):
+    caller = await run_in_threadpool(site.holder, lambda token: token.matches(form.get("token", "")))
+    if not (caller and caller.token):
         return render(request, "sign_in.html", 401, {"WWW-Authenticate": "Bearer"}, wrong=True, next=following)
+    session = await run_in_threadpool(begin_session, site.history, caller.sender or "")
     response = RedirectResponse(following, 303)
     # Lax, so that a link from elsewhere arrives signed in. Following a link changes nothing.
     response.set_cookie(
         cookie_name(request),
-        token.new_session(),
+        caller.token.cookie_for(session),
         max_age=SESSION_SECONDS,
         secure=request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:"),
         httponly=True,
@@ -42,7 +46,9 @@ async def sign_in(request: Request) -> Response:
     return response
 
 
-async def sign_out(request: Request) -> Response:
+def sign_out(request: Request) -> Response:
+    if session := caller_of(request).session:
+        end_session(site_of(request).history, session)
     response = RedirectResponse("/sign-in", 303)
     response.delete_cookie(cookie_name(request))
     return response

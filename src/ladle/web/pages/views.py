@@ -1,8 +1,10 @@
 """The routes of the HTML pages."""
 
+import secrets
 import time
-from typing import Any
-from urllib.parse import urlencode
+from collections.abc import Callable
+from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
 
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
@@ -10,39 +12,47 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from ladle.errors import LadleError
-from ladle.report import Summary
 from ladle.runs import (
+    OUTCOMES,
     Run,
     State,
-    check_resumable,
+    can_choose,
+    choosable,
+    deletes_rows,
     flow_statuses,
-    get_run,
     how_to_see_values,
+    leftovers_of,
+    offers,
+    open_choices,
+    outlook,
     paused_ahead,
     queue_depth,
-    rejects_command,
     samples_of,
     served_queues,
     summary_of,
     trend_of,
     workers,
 )
-from ladle.web import queries
+from ladle.web import destination, queries
 from ladle.web.intake import why_no_uploads
-from ladle.web.pages import plots
+from ladle.web.pages import advice, plots
 from ladle.web.pages.rendering import render
-from ladle.web.site import site_of
+from ladle.web.site import caller_of, site_of
 
+T = TypeVar("T")
 PAGE, PREVIEW = 50, 10
 
 
 def flows(request: Request) -> Response:
-    site = site_of(request)
+    site, caller = site_of(request), caller_of(request)
+    if caller.sender:
+        return RedirectResponse(f"/flows/{quote(caller.flows[0])}", 303)
+    catalog = site.catalog()
     return render(
         request,
         "flows.html",
-        statuses=flow_statuses(site.history, site.catalog.flows().values()),
-        flows_error=site.catalog.error,
+        statuses=flow_statuses(site.history, catalog.flows.values()),
+        catalog=catalog,
         workers=len([worker for worker in workers(site.history) if worker.alive]),
         waiting=queue_depth(site.history),
         now=time.time(),
@@ -50,20 +60,29 @@ def flows(request: Request) -> Response:
 
 
 def flow(request: Request) -> Response:
-    site = site_of(request)
-    found = site.catalog.flow(request.path_params["flow"])
-    name = str(found.name)
-    trend = trend_of(site.history, name)
+    site, name, sender = site_of(request), request.path_params["flow"], caller_of(request).sender
+    catalog = site.catalog()
+    runs = queries.runs(site.history, {"flow": name}, PREVIEW, sender)
+    if name in catalog.faults and name not in catalog.flows:
+        return render(request, "faulty_flow.html", name=name, fault=catalog.faults[name], runs=runs)
+    found = site.flow(name)
+    [overview], trend = flow_statuses(site.history, [found]), [] if sender else trend_of(site.history, name)
+    no_uploads = why_no_uploads(found)
     return render(
         request,
         "flow.html",
-        overview=flow_statuses(site.history, [found])[0],
-        runs=queries.runs(site.history, {"flow": name}, PREVIEW),
+        overview=overview,
+        fault=catalog.faults.get(name) or (catalog.error and f"{catalog.error} The flows continue as they were."),
+        concerns=[] if sender else outlook(site.history, found),
+        runs=runs,
         plots=plots.trend_plots(found, trend),
         growth=plots.growth(trend),
         months=plots.months(trend),
-        why_no_uploads=why_no_uploads(found),
+        why_no_uploads=no_uploads,
+        expected=None if no_uploads else advice.expected(found, overview.last_run),
+        deletes_rows=deletes_rows(found),
         max_upload=site.intake.cap(found).max_bytes,
+        key=secrets.token_hex(8),  # both halves of a double click send it, and so queue one run
         base_url=request.base_url,
         now=time.time(),
     )
@@ -71,77 +90,90 @@ def flow(request: Request) -> Response:
 
 def runs(request: Request) -> Response:
     site, query = site_of(request), request.query_params
-    page = queries.runs(site.history, query, PAGE)
-    filters = {key: query[key] for key in ("flow", "state") if query.get(key)}
+    page, catalog = queries.runs(site.history, query, PAGE), site.catalog()
+    filters = {key: query[key] for key in ("flow", "state", "outcome", "since", "until") if query.get(key)}
+
+    def link(**place: str) -> str:
+        return f"/runs?{urlencode({**filters, **place})}"
+
     return render(
         request,
         "runs.html",
         runs=page.items,
         filters=filters,
-        flows=sorted({*site.catalog.flows(), *filter(None, [query.get("flow")])}),
-        states=list(State),
-        newest=f"/runs?{urlencode(filters)}" if query.get("before") else None,
-        older=f"/runs?{urlencode({**filters, 'before': page.items[-1].id})}" if page.has_more else None,
+        flows=sorted({*catalog.flows, *catalog.faults, *filter(None, [query.get("flow")])}),
+        outcomes=OUTCOMES,
+        newest=link() if page.has_newer else None,
+        newer=link(after=page.items[0].id) if page.has_newer and page.items else None,
+        older=link(before=page.items[-1].id) if page.has_older else None,
     )
 
 
 def run(request: Request) -> Response:
-    site = site_of(request)
-    found = get_run(site.history, request.path_params["run"])
-    samples = samples_of(site.history, found.id)
+    site, found = site_of(request), queries.run_of(request)
     is_live = found.state is State.RUNNING or found.waiting
     return render(
         request,
         "run.html",
         run=found,
         is_live=is_live,
-        has_flow_page=found.flow.name in site.catalog.flows(),
+        has_flow_page=found.flow.name in site.catalog().flows,
         summary=summary_of(site.history, found.id),
-        plots=plots.run_plots(found, samples),
-        seconds_left=plots.seconds_left(found, samples),
-        how_to_see_values=how_to_see_values(found),
-        why_no_resume=_why_no_resume(found),
+        plots=plots.run_plots(found, samples_of(site.history, found.id)),
+        how_to_see_values="" if open_choices(found) else how_to_see_values(found),
+        resuming=advice.resuming(found),
+        expected=advice.expected(found.flow, found) if advice.is_about_the_file(found) else None,
         paused_ahead=paused_ahead(site.history, found.id) if found.waiting else None,
         is_served=not found.waiting or found.queue in served_queues(site.history),
-        # A live page is drawn every second, which is too often to ask the destination.
-        **({} if is_live else _rejects(found, 0, PREVIEW)),
+        **_choices(request, found),
+        **_from_destination(found, is_live),
     )
 
 
 def rejects(request: Request) -> Response:
-    found, after = get_run(site_of(request).history, request.path_params["run"]), queries.after(request.query_params)
-
-    def command(table: str) -> str:
-        """Return the `ladle rejects` command, also for a run that failed and so has no summary."""
-        flow = found.flow
-        return rejects_command(flow, Summary(flow.anchor(flow.destination), flow.options.get("table", table), [], 0))
-
-    return render(request, "rejects.html", run=found, after=after, command=command, **_rejects(found, after, PAGE))
+    found, after = queries.run_of(request), queries.after(request.query_params)
+    page, trouble = _tried(lambda: destination.rejects(found, after, PAGE))
+    return render(request, "rejects.html", run=found, after=after, rejects=page, trouble=trouble)
 
 
 def act(request: Request) -> Response:
-    found = queries.act(site_of(request).history, request.path_params["run"], request.path_params["action"])
-    return RedirectResponse(f"/runs/{found.id}", 303)
+    return RedirectResponse(f"/runs/{queries.act(request).id}", 303)
 
 
 def start(request: Request) -> Response:
-    return RedirectResponse(f"/runs/{queries.start(site_of(request), request.path_params['flow']).id}", 303)
+    return RedirectResponse(f"/runs/{queries.start(request).id}", 303)
 
 
-def _why_no_resume(found: Run) -> str | None:
+def _choices(request: Request, found: Run) -> dict[str, Any]:
+    if not can_choose(found):
+        return {"choosable": []}
+    query = request.query_params
+    tried = {query["option"]: query.get("value", "")} if "option" in query else {}
+    offered, trouble = _tried(lambda: offers(found, tried))
+    return {
+        "choosable": choosable(found.flow),
+        "asked": open_choices(found),
+        "tried": tried,
+        "offers": offered or [],
+        "offers_trouble": trouble,
+    }
+
+
+def _from_destination(found: Run, is_live: bool) -> dict[str, Any]:
+    left = page = trouble = None
+    if found.is_stopped and found.progress:
+        left, trouble = _tried(lambda: destination.ask(lambda: leftovers_of(found)))
+    if not (is_live or trouble):  # a live page is drawn every second, which is too often to ask
+        page, trouble = _tried(lambda: destination.rejects(found, 0, PREVIEW))
+    return {"left": left, "rejects": page, "trouble": trouble}
+
+
+def _tried(read: Callable[[], T]) -> tuple[T | None, str | None]:
+    """Return a part of a page, or else why it is missing."""
     try:
-        if "resume" in found.actions:
-            check_resumable(found)
+        return read(), None
     except LadleError as error:
-        return str(error)
-    return None
-
-
-def _rejects(found: Run, after: int, limit: int) -> dict[str, Any]:
-    try:
-        return {"rejects": queries.rejects(found, after, limit), "rejects_error": None}
-    except LadleError as error:
-        return {"rejects": None, "rejects_error": str(error)}
+        return None, str(error)
 
 
 ROUTES = [

@@ -69,25 +69,43 @@ function upload(form) {
   };
   if (file.size > Number(form.dataset.max)) return show(false, `${file.name} is too large for this flow.`);
   const request = new XMLHttpRequest(); // fetch tells nothing of an upload's progress
-  request.open("PUT", form.action + encodeURIComponent(file.name));
+  request.open("PUT", `${form.action}${encodeURIComponent(file.name)}?mode=${encodeURIComponent(form.dataset.mode)}`);
   request.responseType = "json";
   request.upload.onprogress = (event) => (progress.value = event.loaded / (event.total || 1));
   request.onloadend = () => {
     if (request.status !== 202) return show(false, request.response?.error ?? "The upload broke off. Try again.");
-    show(false);
     location.assign(`/runs/${request.response.run}`);
   };
   show(true);
   request.send(file);
 }
 
+let submitted = -Infinity;
 document.addEventListener("submit", (event) => {
   const form = event.target;
-  if (form.dataset.confirm && !confirm(form.dataset.confirm)) event.preventDefault();
+  const isRepeat = form.method === "post" && event.timeStamp - submitted < 1000; // the second half of a double click
+  if (isRepeat || (form.dataset.confirm && !confirm(form.dataset.confirm))) return event.preventDefault();
+  submitted = event.timeStamp;
   if (form.matches(".upload")) {
     event.preventDefault();
     upload(form);
   }
+});
+
+// Pages are never cached, so Back loads one anew. Its entry in the history keeps the keyboard's place and the scroll.
+const controls = () => [...main.querySelectorAll("a, button, input, select, summary")];
+const nameOf = (control) => control.id || control.getAttribute("href") || control.name || control.textContent;
+
+addEventListener("beforeunload", () => {
+  const place = controls().includes(document.activeElement) ? nameOf(document.activeElement) : null;
+  history.replaceState({ place, top: scrollY }, "");
+});
+
+addEventListener("pageshow", (event) => {
+  if (event.persisted) return location.reload(); // a browser that kept it shows old figures and spent forms
+  if (!history.state) return;
+  controls().find((control) => nameOf(control) === history.state.place)?.focus({ preventScroll: true });
+  scrollTo(0, history.state.top);
 });
 
 refreshLater();
