@@ -17,7 +17,8 @@ from ladle.runs.history.database import open_history
 from ladle.runs.history.runs import list_runs
 from ladle.runs.history.schedules import flow_statuses
 from ladle.runs.supervisor.maintenance import maintain
-from ladle.runs.worker.scheduler import FlowReloader, fire_schedules
+from ladle.runs.worker.reloader import FlowReloader
+from ladle.runs.worker.scheduler import fire_schedules
 from ladle.runs.worker.watching import look_at
 from tests.runs.support import ladle
 
@@ -36,19 +37,23 @@ def make_due(history, ago=1):
     history.change("update schedules set due = ?", time.time() - ago)
 
 
+def reloader_of(history, path):
+    return FlowReloader(history, lambda: path, needs_a_flow=True)
+
+
 def titles(history):
     return [message.title for message in outbox.recent_alerts(history)]
 
 
 def test_a_time_fires_once_however_many_workers_see_it(any_history, inbox):
-    flows = FlowReloader(any_history, write(NIGHTLY)).flows
+    flows = reloader_of(any_history, write(NIGHTLY)).current().unattended
     fire_schedules(any_history, flows)
     assert not list_runs(any_history)
     make_due(any_history)
 
     def worker(_):
         with open_history() as own:
-            fire_schedules(own, FlowReloader(own, Path("ladle.toml").absolute()).flows)
+            fire_schedules(own, reloader_of(own, Path("ladle.toml").absolute()).current().unattended)
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(worker, range(4)))
@@ -58,7 +63,7 @@ def test_a_time_fires_once_however_many_workers_see_it(any_history, inbox):
 
 
 def test_missed_times_are_announced_once_and_made_up_by_one_run(history, inbox):
-    flows = FlowReloader(history, write(NIGHTLY)).flows
+    flows = reloader_of(history, write(NIGHTLY)).current().unattended
     make_due(history, ago=5 * 86400)
     maintain(history)
     assert titles(history) == ["ladle: orders missed its schedule"]
@@ -73,22 +78,22 @@ def test_missed_times_are_announced_once_and_made_up_by_one_run(history, inbox):
 
 def test_a_scheduled_flow_needs_a_channel_or_says_that_it_wants_none(history):
     with pytest.raises(UsageError, match='alert = "none"'):
-        FlowReloader(history, write(NIGHTLY))
+        reloader_of(history, write(NIGHTLY))
     with pytest.raises(UsageError, match="LADLE_TEST_UNSET"):
-        FlowReloader(history, write(NIGHTLY + '\nalert = "${LADLE_TEST_UNSET}"'))
-    assert FlowReloader(history, write(NIGHTLY + '\nalert = "none"')).flows
+        reloader_of(history, write(NIGHTLY + '\nalert = "${LADLE_TEST_UNSET}"'))
+    assert reloader_of(history, write(NIGHTLY + '\nalert = "none"')).current().unattended
 
 
 def test_edits_take_effect_and_a_faulty_one_is_announced(history, inbox):
-    reloader = FlowReloader(history, write(NIGHTLY))
+    reloader = reloader_of(history, write(NIGHTLY))
     write(NIGHTLY + "\ntabel = 1")
-    assert list(reloader.refresh()) == ["orders"] and "faulty edit" in titles(history)[0]
+    assert list(reloader.current().unattended) == ["orders"] and "is faulty" in titles(history)[0]
     write("")
-    assert not reloader.refresh() and not history.value("select 1 from schedules")
+    assert not reloader.current().unattended and not history.value("select 1 from schedules")
 
 
 def test_a_worker_that_cannot_start_still_tells_of_a_missed_schedule(history, inbox):
-    FlowReloader(history, write(NIGHTLY))
+    reloader_of(history, write(NIGHTLY))
     history.change("update schedules set due = ?", time.time() - 3600)
     write(NIGHTLY + "\ntabel = 1")
     assert ladle("worker").returncode == 2
@@ -96,7 +101,7 @@ def test_a_worker_that_cannot_start_still_tells_of_a_missed_schedule(history, in
 
 
 def test_a_file_that_did_not_come_is_announced(history, inbox):
-    flows = FlowReloader(history, write('expect_by = "0 0 1 1 *"\nschedule_zone = "UTC"')).flows
+    flows = reloader_of(history, write('expect_by = "0 0 1 1 *"\nschedule_zone = "UTC"')).current().unattended
     assert library.load("orders").files == []
     make_due(history)
     fire_schedules(history, flows)

@@ -140,7 +140,7 @@ def test_a_worker_inside_a_program_fires_schedules_and_watches(history):
         f'[flows.nightly]\n{common}table = "n"\nschedule = "0 2 1 1 *"\nschedule_zone = "UTC"\n'
         f'[flows.inbox]\n{common}table = "w"\nwatch = true\nsettle = "0.2s"\n'
     )
-    with running_worker(Path("ladle.toml").absolute()) as worker:
+    with running_worker(Path("ladle.toml").absolute) as worker:
         history.change("update schedules set due = ?", history.now())
         until(lambda: [run.state for run in list_runs(history)] == ["succeeded"] * 2)
         assert worker.is_sound()

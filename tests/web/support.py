@@ -166,3 +166,50 @@ def open_browser(profile):
     ):
         options.add_argument(flag)
     return webdriver.Chrome(options, webdriver.ChromeService(driver))
+
+
+class Visitor:
+    def __init__(self, browser, server):
+        self.browser, self.server = browser, server
+
+    def open(self, path):
+        self.browser.get(self.server.url + path)
+
+    def ask(self, expression, *arguments):
+        return self.browser.execute_script(f"return {expression}", *arguments)
+
+    def texts(self, selector):
+        return self.ask("[...document.querySelectorAll(arguments[0])].map(each => each.textContent.trim())", selector)
+
+    def sees(self, selector, *texts):
+        until(lambda: self.texts(selector) == list(texts))
+
+    def find(self, selector):
+        return self.browser.find_element("css selector", selector)
+
+    def sign_in(self, token=None):
+        self.find("#token").send_keys((token or self.server.token) + "\n")
+        self.sees("header button", "Sign out")
+
+    def complaints(self):
+        return [entry["message"] for entry in self.browser.get_log("browser") if entry["level"] == "SEVERE"]
+
+    def press(self, selector, confirm=None):
+        """Click, and accept or dismiss the question that must follow. Return that question."""
+        self.find(selector).click()
+        if confirm is None:
+            return None
+        question = self.browser.switch_to.alert
+        text = question.text
+        question.accept() if confirm else question.dismiss()
+        return text
+
+    def upload(self, flow, path):
+        """Send a file with the flow's form, and return its run's id."""
+        self.open(f"/flows/{flow}")
+        self.find("[type=file]").send_keys(str(path))
+        self.press(".upload button")
+        return until(lambda: self.browser.current_url.partition("/runs/")[2])
+
+    def text(self, selector="main"):
+        return " ".join(" ".join(self.texts(selector)).split())

@@ -53,11 +53,11 @@ def test_signing_in_gives_a_cookie_that_is_not_the_token(server):
 
 def test_a_session_ends_with_its_time_or_its_token(monkeypatch):
     token, now = Token("a" * 20, "here"), time.time()
-    session = token.new_session()
-    assert token.knows_session(session)
-    assert not Token("b" * 20, "here").knows_session(session)
+    cookie = token.cookie_for("session")
+    assert token.session_in(cookie) == "session"
+    assert not Token("b" * 20, "here").session_in(cookie)
     monkeypatch.setattr(time, "time", lambda: now + SESSION_SECONDS + 60)
-    assert not token.knows_session(session)
+    assert not token.session_in(cookie)
 
 
 @pytest.mark.parametrize("following", ["//other.example", "/\\other.example", "https://other.example", "/\t/other"])

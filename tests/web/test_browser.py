@@ -5,55 +5,9 @@ import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
-import pytest
-
 from ladle.units import DAY, MB
 from tests.runs.support import ladle, until
-from tests.web.support import CSV, MARKUP, numbered_rows, open_browser
-
-
-class Visitor:
-    def __init__(self, browser, server):
-        self.browser, self.server = browser, server
-
-    def open(self, path):
-        self.browser.get(self.server.url + path)
-
-    def ask(self, expression, *arguments):
-        return self.browser.execute_script(f"return {expression}", *arguments)
-
-    def texts(self, selector):
-        return self.ask("[...document.querySelectorAll(arguments[0])].map(each => each.textContent.trim())", selector)
-
-    def sees(self, selector, *texts):
-        until(lambda: self.texts(selector) == list(texts))
-
-    def find(self, selector):
-        return self.browser.find_element("css selector", selector)
-
-    def sign_in(self):
-        self.find("#token").send_keys(self.server.token + "\n")
-        self.sees("header button", "Sign out")
-
-    def complaints(self):
-        return [entry["message"] for entry in self.browser.get_log("browser") if entry["level"] == "SEVERE"]
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with open_browser(tmp_path_factory.mktemp("profile")) as browser:
-        yield browser
-
-
-@pytest.fixture
-def visitor(browser, server):
-    visitor = Visitor(browser, server)
-    browser.execute_cdp_cmd("Network.clearBrowserCookies", {})
-    browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
-    visitor.open("/sign-in")
-    visitor.sign_in()
-    visitor.complaints()
-    return visitor
+from tests.web.support import CSV, MARKUP, Visitor, numbered_rows
 
 
 def test_signing_in_leads_back_and_leaves_the_token_in_no_address(visitor, server):
@@ -79,7 +33,7 @@ def test_an_upload_is_followed_live_paused_and_resumed(visitor, server, tmp_path
     visitor.find("[type=file]").send_keys(str(tmp_path / "my rows #1.csv"))
     visitor.find(".upload button").click()
     visitor.sees("#status", "running")
-    until(lambda: "my_rows_1.csv" in "".join(visitor.texts("#progress b")))
+    until(lambda: "my rows #1.csv" in "".join(visitor.texts("#progress b")))
     visitor.sees(".actions button", "Pause", "Cancel")
 
     visitor.find("#pause button").click()
@@ -151,8 +105,8 @@ def test_a_flow_shows_its_growth_over_the_months(visitor, server, monkeypatch):
     runs = [server.finished(server.upload(flow))["run"]]
     runs += [server.finished(server.upload(flow, CSV.replace(b"Ada", b"Eve")))["run"]]
     with server.history(monkeypatch) as history:
-        history.change("update runs set ended = ended - ?, loaded_bytes = ? where id = ?", 200 * DAY, 10 * MB, runs[0])
-        history.change("update runs set loaded_bytes = ? where id = ?", 40 * MB, runs[1])
+        history.change("update runs set ended = ended - ?, largest_file = ? where id = ?", 200 * DAY, 10 * MB, runs[0])
+        history.change("update runs set largest_file = ? where id = ?", 40 * MB, runs[1])
     visitor.open(f"/flows/{flow}")
     assert visitor.texts(".plot b") == ["File size", "Duration", "Peak memory"]
     assert visitor.texts(".plot:first-child text.y") == ["0", "10 MB", "20 MB", "30 MB", "40 MB"]

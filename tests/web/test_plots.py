@@ -3,7 +3,7 @@ from datetime import datetime
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ladle.runs.history.runs import Trend
+from ladle.runs.history.trends import Trend
 from ladle.units import DAY, MB
 from ladle.web.pages import axes, plots
 from tests.runs.support import a_flow

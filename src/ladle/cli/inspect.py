@@ -4,13 +4,17 @@ import argparse
 import json
 from collections.abc import Iterator
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from ladle.cli import DONE, FAILED
 from ladle.cli.arguments import add_load_options, given_options
+from ladle.cli.load import add_flows_option
+from ladle.cli.places import flow_called
 from ladle.cli.text import aligned, printable, printable_lines
 from ladle.errors import LadleError, UsageError
 from ladle.flows.flow import Flow
 from ladle.flows.paths import TypedPaths
+from ladle.flows.request import named_flow
 from ladle.load.inspect import Inspection, inspect
 from ladle.report import Watcher
 from ladle.units import counted, format_size
@@ -20,8 +24,9 @@ _COLUMNS_PER_BLOCK = 6
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", metavar="SOURCE")
-    parser.add_argument("dest", metavar="DEST", nargs="?")
+    parser.add_argument("source", metavar="SOURCE | FLOW")
+    parser.add_argument("dest", metavar="DEST | FLOW", nargs="?", help="a flow here takes SOURCE in place of its own")
+    add_flows_option(parser)
     parser.add_argument("--rows", type=int, default=5, metavar="N", help="rows to show, up to 100 (default: 5)")
     parser.add_argument("--json", action="store_true", help="print a line of JSON for each file")
     add_load_options(parser)
@@ -30,10 +35,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     if not 0 <= args.rows <= _MAX_ROWS:
         raise UsageError(f"--rows takes a number from 0 to {_MAX_ROWS}, not {args.rows}.")
-    flow = Flow(source=[args.source], destination=args.dest, options=given_options(args))
-    [source], dest, status = flow.sources(), args.dest and flow.dest(), DONE
+    flow = _flow(args)
+    sources, dest, status = flow.sources(), flow.dest() if flow.destination else None, DONE
     try:
-        for number, found in enumerate(inspect(source, dest, flow.load_options(), Watcher(), args.rows)):
+        for number, found in enumerate(inspect(sources, dest, flow.load_options(), Watcher(), args.rows)):
             found = replace(found, source=flow.public_source(found.source))
             if number and not args.json:
                 print()
@@ -41,8 +46,19 @@ def run(args: argparse.Namespace) -> int:
             print(flow.hide_secrets(text))
             status = FAILED if found.refused else status
     except LadleError as error:
-        raise type(error)(flow.without_secrets(error.message)) from None
+        raise type(error)(flow.without_secrets(error.message)).reword(flow.surface) from None
     return status
+
+
+def _flow(args: argparse.Namespace) -> Flow:
+    given = given_options(args)
+    if args.dest and (flow := flow_called(args.dest, args.flows)):
+        here = Flow(destination="")
+        options = {**flow.options, **{name: here.anchor_option(name, value) for name, value in given.items()}}
+        return replace(flow, source=[here.anchor(args.source)], options=options)
+    if not args.dest and (args.flows or not Path(args.source).exists()) and flow_called(args.source, args.flows):
+        return named_flow(args.source, args.flows, given)
+    return Flow(source=[args.source], destination=args.dest or "", options=given)
 
 
 def _lines(found: Inspection, paths: TypedPaths) -> Iterator[str]:

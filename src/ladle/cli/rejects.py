@@ -41,9 +41,7 @@ def run(args: argparse.Namespace) -> None:
         export = partial(admin.export_rejects, dest, table=table, load=args.load, ladle_schema=schema, run=args.run)
         count = _write(args.export, export)
         if args.export != "-":
-            done = (
-                f"Wrote {counted(count, 'record')} to {args.export}. Fix them, and load that file into the same table."
-            )
+            done = f"Wrote {counted(count, 'record')} to {args.export}. Fix them, and load that into the same table."
             say(done if count else "No rejects.")
     else:
         _list(place, args)

@@ -37,7 +37,7 @@ def load_here(
 
 
 def resume_here(run_id: str, given: Mapping[str, Any], stop: Stop, history: History, display: Display) -> Result:
-    """Do another attempt of a run, with its flow as it is now and these options. One that was queued leaves the queue."""
+    """Do another attempt of a run, with its flow as it is now and these options. A queued one leaves the queue."""
     run = get_run(history, run_id)
     check_resumable(run)
     flow = restored(revised(run, given), *NEEDED_TO_LOAD)
