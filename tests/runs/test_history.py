@@ -14,7 +14,8 @@ from ladle.runs.control import QueueFull, submit, submit_upload
 from ladle.runs.history import runs
 from ladle.runs.history.database import HistoryUnavailable, open_history
 from ladle.runs.history.queue import COMMON_QUEUE, has_work, queue_depth, ready
-from ladle.runs.history.runs import get_run, list_runs, trend_of
+from ladle.runs.history.runs import get_run, list_runs
+from ladle.runs.history.trends import trend_of
 from ladle.runs.states import AttemptOutcome, State
 from ladle.runs.supervisor.endings import Ending
 from ladle.runs.supervisor.heartbeat import MAX_SAMPLES, Display, Series

@@ -16,6 +16,7 @@ from ladle.destinations.ledger.rejects import RejectSelection, StoredReject
 from ladle.errors import DestinationError, Refused
 from ladle.formats.csv.grammar import Dialect
 from ladle.formats.csv.guard import Guard
+from ladle.formats.parts import Part
 from ladle.formats.tags import TAG_COLUMN, Tag, tagged_json
 from ladle.load.checkpointing import give_up
 from ladle.options import Options
@@ -88,7 +89,9 @@ def export_rejects(
         if guard := _guard(first):
             out.write(guard.apply(TAG_COLUMN, first.header) + "\n")
         for reject in chosen:
-            tag = Tag.find(reject.raw) or Tag(reject.id, reject.load, reject.line, reject.source)
+            part, earlier = Part.find(reject.reason), Tag.find(reject.raw)
+            origin = earlier or reject
+            tag = earlier if earlier and not part else Tag(reject.id, reject.load, origin.line, origin.source, part)
             guard = guard_of(reject.load)
             out.write((guard.apply(str(tag), reject.raw) if guard else tagged_json(reject.raw, tag)) + "\n")
             count += 1

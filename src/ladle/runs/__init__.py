@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from ladle.runs.history.trends import Trend, trend_of
     from ladle.runs.leftovers import Place, give_up, leftovers_of
     from ladle.runs.modes import check_mode, deletes_rows, is_whole, mode_of
-    from ladle.runs.outlook import outlook
+    from ladle.runs.outlook import concerns_of
     from ladle.runs.receipts.receipt import make_receipt, verify
     from ladle.runs.receipts.signing import Unverified, own_key, public_pem
     from ladle.runs.revision import revised

@@ -25,7 +25,7 @@ class Concern(NamedTuple):
     step: str
 
 
-def outlook(history: History, flow: Flow) -> list[Concern]:
+def concerns_of(history: History, flow: Flow) -> list[Concern]:
     now, name = history.now(), str(flow.name)
     trend = trend_of(history, name, now - LOOK_BACK) if flow.schedule or "max_file" in flow.options else []
     concerns = [

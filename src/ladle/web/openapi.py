@@ -91,7 +91,7 @@ def _paths() -> Schema:
 
 
 def _schemas() -> Schema:
-    counts = dict.fromkeys(("read", "written", "rejected", "skipped"), COUNT)
+    counts = dict.fromkeys(("read", "written", "rejected", "skipped", "extra_rows"), COUNT)
     counts |= dict.fromkeys(CHANGES, _or_null(COUNT))
     queued = _object(run=TEXT, state=_one_of(State), url=URL, page=URL)
     run = _object(

@@ -18,6 +18,7 @@ from ladle.checkpoints.checkpoint import Checkpoint, timestamp
 from ladle.destinations.ledger.format import FIX_COLUMNS, REJECT_COLUMNS, column
 from ladle.destinations.sql.dialect import Target
 from ladle.formats.base import Reject
+from ladle.formats.parts import Part
 from ladle.formats.tags import Tag
 
 if TYPE_CHECKING:
@@ -48,14 +49,14 @@ class Rejects:
     def add(self, checkpoint: Checkpoint, rejects: Sequence[Reject]) -> None:
         if not rejects:
             return
-        lines, *texts = zip(*sorted(rejects), strict=True)
+        rejects, tags = zip(*self._with_retried_tags(checkpoint, sorted(rejects)), strict=True)
+        lines, *texts = zip(*rejects, strict=True)
         if not self._ledger.db.dialect.traits.holds_nul:
             texts = [tuple(text.replace("\0", "␀") for text in values) for values in texts]
         constants = (pa.repeat(value, len(lines)) for value in (checkpoint.id, checkpoint.target, checkpoint.source))
         columns = dict(
             zip(REJECT_COLUMNS, [*constants, pa.array(lines, pa.int64()), *map(pa.array, texts)], strict=True)
         )
-        tags = list(map(Tag.find, texts[-1]))
         if any(tags) and self._has_marks:
             self._mark("retried_by", checkpoint, filter(None, tags))
             for condition, values in self._of_records(filter(None, tags)):  # the row was handed over, but not taken
@@ -64,6 +65,23 @@ class Rejects:
             columns["retry_of"] = pa.array([tag and tag.key for tag in tags], pa.string())
         target = Target(self._tables.rejects_name, list(map(column, columns)))
         self._ledger.db.rows.append(target, pa.record_batch(columns))
+
+    def _with_retried_tags(self, checkpoint: Checkpoint, rejects: list[Reject]) -> Iterator[tuple[Reject, Tag | None]]:
+        """Yield each reject with the tag of the earlier one that it repeats, if it does.
+
+        A record of an export whose rows are rejected singly is done with, and each such row is a first reject.
+        """
+        tags = [Tag.find(reject.raw) for reject in rejects]
+        split = [tag for reject, tag in zip(rejects, tags, strict=True) if tag and Part.find(reject.reason)]
+        done_before = self.fixed_elsewhere(checkpoint, split) if split else set()
+        self.mark_fixed(checkpoint, split)
+        for reject, tag in zip(rejects, tags, strict=True):
+            if not (tag and (part := Part.find(reject.reason))):
+                yield reject, tag
+            elif tag.key in done_before:  # the row has its own reject already
+                yield reject._replace(reason=reject.reason.removeprefix(str(part))), tag
+            else:
+                yield reject, None
 
     def mark_fixed(self, checkpoint: Checkpoint, tags: Sequence[Tag]) -> None:
         """Note that the load has written these records. Call `add` afterwards, for any that were not taken."""

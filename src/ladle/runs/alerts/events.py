@@ -8,7 +8,7 @@ from ladle.runs.alerts.channels import has_channels, names
 from ladle.runs.history import AttemptOutcome, History, Kind, Run, State, outbox, schedules
 from ladle.runs.history.queue import longest_waiting, served_queues
 from ladle.runs.history.seen_files import newsworthy
-from ladle.runs.outlook import outlook
+from ladle.runs.outlook import concerns_of
 from ladle.runs.settings import stall_after
 from ladle.units import MINUTE, counted, format_duration, format_size
 
@@ -29,7 +29,7 @@ def attempt_ended(history: History, run: Run, summary: Summary | None) -> None:
     if summary:
         _about_files(history, run, summary)
     if summary and summary.loaded_bytes is not None and run.flow.name and (run.announce or has_channels(run.flow)):
-        for concern in outlook(history, run.flow):
+        for concern in concerns_of(history, run.flow):
             about_flow(history, run.flow, *concern)
 
 
