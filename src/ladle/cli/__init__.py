@@ -1,14 +1,19 @@
 """The `ladle` command. Each subcommand is a module with `configure(parser)` and `run(args) -> status or None`."""
 
-import argparse
 import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from importlib import import_module
+from typing import TYPE_CHECKING
 
 from ladle.cli.text import say
-from ladle.errors import LadleError, UsageError
+
+if TYPE_CHECKING:
+    import argparse
+
+    from ladle.runs import Child
 
 DONE, FAILED, WRONG_USAGE, LOADED_WITH_REJECTS = range(4)
 
@@ -40,10 +45,26 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if not words or words[0] not in COMMANDS:
         return _overview(words)
+    with ExitStack() as stack:
+        child = None
+        if words[0] == "load":  # its process takes longest to start, so that comes before all other imports
+            from ladle.runs import Child
+
+            with suppress(Exception):  # the command tries again, and reports it
+                child = stack.enter_context(Child(share_input=True))
+        return _run(words, child)
+
+
+def _run(words: list[str], child: "Child | None") -> int:
+    import argparse
+
+    from ladle.errors import LadleError, UsageError
+
     # Only the chosen command is imported, so that each pays for its own libraries alone.
     command = import_module(f"ladle.cli.{words[0]}")
     parser = argparse.ArgumentParser(f"ladle {words[0]}", description=command.__doc__, allow_abbrev=False)
     command.configure(parser)
+    parser.set_defaults(child=child)
     args = _parse(parser, words[0], words[1:])
     try:
         status: int = command.run(args) or DONE
@@ -64,8 +85,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _parse(parser: argparse.ArgumentParser, command: str, words: list[str]) -> argparse.Namespace:
+def _parse(parser: "argparse.ArgumentParser", command: str, words: list[str]) -> "argparse.Namespace":
     """Parse the words, with options allowed between names. For `rehearse`, what follows `--` is a command to run."""
+    import argparse
+
     if "--" not in words:
         return parser.parse_intermixed_args(words, argparse.Namespace(command=None))
     if command != "rehearse":
@@ -75,6 +98,7 @@ def _parse(parser: argparse.ArgumentParser, command: str, words: list[str]) -> a
 
 
 def _overview(words: list[str]) -> int:
+    import argparse
     from importlib.metadata import version
 
     parser = argparse.ArgumentParser(

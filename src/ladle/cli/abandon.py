@@ -8,6 +8,7 @@ from ladle.errors import UsageError
 from ladle.flows.paths import TypedPaths
 from ladle.load.admin import abandon, left_by
 from ladle.messages import Way
+from ladle.report import is_template
 from ladle.units import counted
 
 configure = add_place_arguments
@@ -15,11 +16,13 @@ configure = add_place_arguments
 
 def run(args: argparse.Namespace) -> None:
     dest, table, schema = place_of(args)
-    if args.run and not table:
-        table = next((load.target for load in left_by(dest, None, args.run, schema).unfinished), None)
-    elif not table:
+    if args.run:
+        tables = {load.target for load in left_by(dest, table, args.run, schema).unfinished}
+    elif table and not is_template(table):
+        tables = {table}
+    else:
         raise UsageError("Name the table with ", Way("table"), ".")
-    checkpoints = abandon(dest, table, schema, args.run) if table else []
+    checkpoints = [load for name in tables for load in abandon(dest, name, schema, args.run)]
     for checkpoint in checkpoints:
         if checkpoint.visible_rows:
             left = (

@@ -41,6 +41,6 @@ def give_up(history: History, run_id: str) -> Run:
     if not (run := get_run(history, run_id)).is_stopped:
         raise Refused(f"Run {run.id} is {run.status}. Only a run that has stopped before its end can be given up.")
     place, unfinished = Place.of(run.flow), leftovers_of(run).unfinished
-    if unfinished:
-        admin.abandon(place.dest, place.table or unfinished[0].target, place.ladle_schema, run.id)
+    for table in {load.target for load in unfinished}:
+        admin.abandon(place.dest, table, place.ladle_schema, run.id)
     return cancel(history, run.id)

@@ -20,6 +20,7 @@ from ladle.destinations.sql.dialect import Target
 from ladle.formats.base import Reject
 from ladle.formats.parts import Part
 from ladle.formats.tags import Tag
+from ladle.report import is_template
 
 if TYPE_CHECKING:
     from ladle.destinations.ledger import Ledger
@@ -178,7 +179,10 @@ class RejectSelection:
 
     def __init__(self, ledger: "Ledger", run: str | None, load: str | None) -> None:
         self._ledger, self._tables = ledger, ledger.tables
-        wanted = {"target": ledger.target, "id": load if load != "last" else None}
+        wanted = {
+            "target": None if is_template(ledger.target) else ledger.target,
+            "id": load if load != "last" else None,
+        }
         conditions = [f"{name} = ?" for name, value in wanted.items() if value]
         self._values: list[Any] = [value for value in wanted.values() if value]
         if run:  # the earlier runs of a load are among its details

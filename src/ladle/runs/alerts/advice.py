@@ -41,7 +41,8 @@ def how_to_see_values(run: Run) -> str:
 
 def rejects_command(stored: Flow, summary: Summary) -> str:
     dest = summary.destination if "destination" in stored.withheld else stored.destination
-    words = ["--table", summary.table]
+    tables = [each.table for each in summary.by_table() if each.rejected]
+    words = ["--table", tables[0] if len(tables) == 1 else summary.table]
     if schema := stored.options.get("ladle_schema"):
         words += ["--ladle-schema", schema]
     # In double quotes, the user's shell fills the variables in.

@@ -50,7 +50,8 @@ def about_flow(history: History, flow: Flow, key: str, event: str, cause: Part, 
 def _about_files(history: History, run: Run, summary: Summary) -> None:
     loaded = [file for file in summary.files if file.outcome is Outcome.LOADED]
     if rejected := sum(file.counts.rejected for file in loaded):
-        cause = f"{rejected:,} of {counted(summary.read, 'record')} did not fit {summary.table}. The others are in."
+        tables = ", ".join([each.table for each in summary.by_table() if each.rejected][:10])
+        cause = f"{rejected:,} of {counted(summary.read, 'record')} did not fit {tables}. The others are in."
         step = f"See them with: {rejects_command(run.flow, summary)}"
         _about_run(history, run, "rejects", f"has {counted(rejected, 'reject')}", cause, step)
     if summary.drift:

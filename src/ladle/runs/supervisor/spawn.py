@@ -7,12 +7,9 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
 from typing import TYPE_CHECKING, Any
 
-from ladle.errors import LadleError
-from ladle.messages import Message, Text
 from ladle.runs.supervisor.signals import stop_signals_blocked
 
 if TYPE_CHECKING:
@@ -30,6 +27,8 @@ class Child(AbstractContextManager["Child"]):
         try:
             self.process = _spawn(reading, share_input)
         except OSError as error:
+            from ladle.errors import LadleError
+
             os.close(writing)
             raise LadleError(f"Cannot start the load's process: {error.strerror}. Check the system's limits.") from None
         finally:
@@ -74,6 +73,8 @@ class Child(AbstractContextManager["Child"]):
 @contextmanager
 def watchdog(warn: Callable[[str], None]) -> Iterator[None]:
     """Have this process's attempts recorded as lost, and announced, if it dies within the block."""
+    from pathlib import Path
+
     command = [sys.executable, "-P", "-S", str(Path(__file__).with_name("watchdog.py")), str(os.getpid())]
     process = None
     try:
@@ -93,6 +94,8 @@ def watchdog(warn: Callable[[str], None]) -> Iterator[None]:
 
 
 def _text_or_fields(fields: dict[str, Any]) -> Any:
+    from ladle.messages import Message, Text
+
     return Text(Message.from_json(fields["parts"])) if "parts" in fields else fields
 
 

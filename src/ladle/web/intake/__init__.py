@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 from ladle.errors import UsageError
 from ladle.flows.flow import Flow
 from ladle.flows.secrets import refuse_written_secrets
+from ladle.report import is_template
 from ladle.runs import History, Run, discard_upload, new_upload_path, queue_depth, run_with_key, submit_upload
 from ladle.units import counted, parse_size
 from ladle.web.intake.quota import RETRY_LATER, SpoolQuota, no_room
@@ -26,7 +27,9 @@ class Accepted(NamedTuple):
 
 
 def why_no_uploads(flow: Flow) -> str | None:
-    if "table" not in flow.options:  # the table would be named after the file, and so by the sender
+    if "from_table" in flow.options:
+        return f"The flow {flow.name} copies a table, so it takes no uploads."
+    if "table" not in flow.options or is_template(flow.options["table"]):  # or the sender would name it
         return f'The flow {flow.name} takes no uploads until it names its table, as in table = "orders".'
     try:
         refuse_written_secrets(flow)
