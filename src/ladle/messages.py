@@ -1,6 +1,7 @@
 """Messages that keep their parts as data, so that each surface can word them for its reader."""
 
 import json
+import re
 import shlex
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -47,6 +48,9 @@ class Option:
             return self.name
         if surface is Surface.PYTHON and isinstance(self.value, bool):
             return f"{self.name}={self.value}"
+        if self.name == "type" and (pair := re.fullmatch(r"(?s)(.+?)=(\w+(?::.*)?)", str(self.value))):
+            column, word = (json.dumps(part, ensure_ascii=False) for part in pair.groups())
+            return f"type = {{ {column} = {word} }}" if surface is Surface.FLOW else f"type={{{column}: {word}}}"
         equals = " = " if surface is Surface.FLOW else "="
         return f"{self.name}{equals}{json.dumps(self.value, ensure_ascii=False)}"
 

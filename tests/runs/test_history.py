@@ -92,7 +92,7 @@ def test_pages_trends_and_pruning(any_history, monkeypatch):
     assert [run.id for run in list_runs(any_history, flow="orders", before=ids[3], limit=2)] == [ids[2], ids[1]]
     assert [run.id for run in list_runs(any_history, state=State.QUEUED)] == [waiting.id]
     assert [point.size for point in trend_of(any_history, "orders")] == [3, 9, 5, 7]
-    monkeypatch.setattr(runs, "MAX_TREND_RUNS", 3)
+    monkeypatch.setattr("ladle.runs.history.trends.MAX_TREND_RUNS", 3)
     any_history.change("update runs set ended = 1000, due = 1000")
     assert [point.size for point in trend_of(any_history, "orders")] == [9]
 
@@ -129,7 +129,7 @@ def test_a_bad_url_is_not_repeated(url, monkeypatch):
 
 def upload(history, **arguments):
     (path := spool.new_upload_path("../../x/my orders.csv")).write_text("id\n1\n")
-    assert path.name == "my_orders.csv" and path.parent.parent == spool.spool_folder()
+    assert path.name == "my orders.csv" and path.parent.parent == spool.spool_folder()
     return path, submit_upload(history, a_flow(), path, **arguments)
 
 
