@@ -22,7 +22,7 @@ def source(quick):
     ("command", "text", "cause"),
     [
         ("load", FLOW + "table = \n", "not valid TOML"),
-        ("load", FLOW + "[flows.other]\ntabel = 't'\n", "Did you mean table?"),
+        ("load", FLOW + "tabel = 't'\n", "Did you mean table?"),
         ("load", FLOW.replace("orders", "sales"), "has no flow orders"),
         ("load", FLOW.replace("out.db", "out.txt"), "is not a destination"),
         ("load", None, "there is no ladle.toml here"),
