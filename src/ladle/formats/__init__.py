@@ -42,6 +42,7 @@ FORMATS = {
     "tsv": Format(
         "csv:CsvReader", _CSV, (".tsv", ".tab"), media_types=("text/tab-separated-values",), finds_header=True
     ),
+    "fixed": Format("fixed:FixedReader", "fixed.copier:FixedCopier"),
     "jsonl": Format("json:open_lines", _JSON, (".jsonl", ".ndjson", ".jsonlines"), media_types=_JSON_LINES),
     "json": Format("json:open_json", _JSON, (".json", ".geojson"), media_types=("application/json",)),
     "parquet": Format("parquet:ParquetReader", "parquet.copier:ParquetCopier", (".parquet", ".parq"), (b"PAR1\x15",)),
@@ -70,6 +71,8 @@ def _recognise(content: "Content", options: "Options") -> str:
         if head.startswith(known.magic):
             return name
     refuse_foreign(content.name, head)
+    if options.widths:
+        return "fixed"
     for name, known in FORMATS.items():
         if content.suffix in known.suffixes:
             return name

@@ -63,7 +63,7 @@ class XlsxReader(Reader):
 
         def chunk(offset: int, line: int) -> Chunk:
             state = json.dumps(list(names)[len(self.layout.names) :])
-            parse = partial(to_records, batches, dict(names), self.layout.non_records, skipped)
+            parse = partial(to_records, batches, dict(names), self.layout.non_records, skipped, self.options)
             return Chunk(Cursor(offset, line, state), parse, size=size)
 
         with _workbook(self.content, stream) as workbook, closing(self._body(workbook, start)) as body:

@@ -12,8 +12,10 @@ from ladle.formats.base import Records, Reject
 from ladle.formats.header.non_records import NonRecords
 from ladle.formats.xlsx.cells import NO_ROWS
 from ladle.formats.xlsx.numbers import Kind
+from ladle.formats.xlsx.percentages import with_percentages_as_numbers
 from ladle.formats.xlsx.raw import letters_of
 from ladle.formats.xlsx.sheet import Row, rows_of
+from ladle.options import Options
 from ladle.schema.cells import split_evenly
 from ladle.schema.origin import Origin
 
@@ -21,10 +23,10 @@ _JSON_TOKEN = re.compile(r"true|false|-?\d[\d.e+-]*")
 
 
 def to_records(
-    batches: Sequence[pa.RecordBatch], names: Mapping[int, str], non_records: NonRecords, skipped: int
+    batches: Sequence[pa.RecordBatch], names: Mapping[int, str], non_records: NonRecords, skipped: int, options: Options
 ) -> Records:
     """Return the rows as records. `names` has the name of each column, in the table's order."""
-    rows = pa.concat_batches([NO_ROWS, *batches])
+    rows = with_percentages_as_numbers(pa.concat_batches([NO_ROWS, *batches]), names, options)
     unsaved = rows["unsaved"].is_valid()
     rejects = [Reject(row.number, _unsaved(row), _raw(row, names)) for row in rows_of(rows.filter(unsaved))]
     rows = rows.filter(pc.invert(unsaved)) if rejects else rows
@@ -37,7 +39,7 @@ def to_records(
     fields, columns = [], []
     for name, (texts, kinds) in zip(names.values(), cells, strict=True):
         values, origin = _typed(texts, kinds.unique().drop_null().to_pylist())
-        fields.append(origin.field(name) if origin else pa.field(name, values.type))
+        fields.append(origin.field(name, of_cells=True) if origin else pa.field(name, values.type))
         columns.append(values)
     return Records(pa.record_batch(columns, schema=pa.schema(fields)), SheetLocations(rows, names), rejects, skipped)
 
