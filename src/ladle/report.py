@@ -1,7 +1,7 @@
 """What a load tells of itself, while it runs and when it is done. Importing this costs no heavy library."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
@@ -47,7 +47,7 @@ class Counts:
 
     def to_json(self, *, knows_changes: bool) -> dict[str, int | None]:
         changes = self.changes() if knows_changes else {}
-        return {"read": self.read, **vars(self), **dict.fromkeys(CHANGES), **changes}
+        return {"read": self.read, **asdict(self), **dict.fromkeys(CHANGES), **changes}
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(*(getattr(self, name) + getattr(other, name) for name in self.__dataclass_fields__))
