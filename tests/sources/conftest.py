@@ -1,9 +1,11 @@
 import itertools
 import os
+from contextlib import closing
 
 import pytest
 
 from ladle.sources import remote
+from tests.sources.ssh_server import SshServer
 from tests.sources.web_server import WebServer
 
 BUCKET_NUMBERS = itertools.count()
@@ -13,7 +15,7 @@ BUCKET_NUMBERS = itertools.count()
 def only_loopback(monkeypatch, tmp_path):
     """No test sees the user's proxies, logins or AWS account, nor asks for an instance's metadata."""
     for name in list(os.environ):
-        if name.startswith("AWS_") or name.lower().endswith("_proxy"):
+        if name.startswith(("AWS_", "SSH_")) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG", "NETRC"):
         monkeypatch.setenv(name, str(tmp_path / "absent"))
@@ -37,6 +39,20 @@ def s3_endpoint():
     server.start()
     yield "http://{}:{}".format(*server.get_host_and_port())
     server.stop()
+
+
+@pytest.fixture(scope="session")
+def ssh_server(tmp_path_factory):
+    with closing(SshServer(tmp_path_factory.mktemp("sshd"))) as server:
+        yield server
+
+
+@pytest.fixture
+def sftp(ssh_server, tmp_path, monkeypatch):
+    """The server, and a home folder that has a key for it and trusts it."""
+    ssh_server.set_up_client(tmp_path / "home")
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    return ssh_server
 
 
 class Bucket:

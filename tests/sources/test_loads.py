@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import os
 import sqlite3
 import subprocess
 import sys
@@ -90,12 +91,16 @@ def place(request, tmp_path, web):
     def in_a_bucket(data):
         return request.getfixturevalue("bucket").put("orders.csv", data)
 
-    return {"disk": on_disk, "s3": in_a_bucket}.get(request.param, on_the_web)
+    def over_sftp(data):
+        os.utime(path := on_disk(data), (0, 0))
+        return request.getfixturevalue("sftp").url(path)
+
+    return {"disk": on_disk, "sftp": over_sftp, "s3": in_a_bucket}.get(request.param, on_the_web)
 
 
 @pytest.mark.parametrize(
     ("place", "packing"),
-    [*(("disk", kind) for kind in PACKERS), ("http", None), ("plain http", None), ("s3", None)],
+    [*(("disk", kind) for kind in PACKERS), ("http", None), ("plain http", None), ("s3", None), ("sftp", None)],
     indirect=["place"],
 )
 def test_each_row_lands_once_across_kills(table, ladle_home, place, packing):
@@ -147,7 +152,7 @@ def test_bad_and_oversize_files_leave_the_others_loaded(table, tmp_path):
 
 @pytest.mark.parametrize(
     ("place", "packing"),
-    [("disk", "gz"), ("http", None), ("plain http", "zip"), ("s3", None)],
+    [("disk", "gz"), ("http", None), ("plain http", "zip"), ("s3", None), ("sftp", "tgz")],
     indirect=["place"],
 )
 def test_memory_does_not_follow_the_size(table, place, packing):

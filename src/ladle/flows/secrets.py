@@ -28,7 +28,9 @@ def storable(flow: Flow) -> Flow:
         urls = getattr(flow, key) or ()
         if not all(names_in(url) and _public_source(url) == url for url in ([urls] if isinstance(urls, str) else urls)):
             changes[key] = None
-    return replace(flow, withheld=[*flow.withheld, *changes], **changes)
+    # A move logs in as its source does, so nothing is lost with a folder's password.
+    folders: dict[str, Any] = {key: _public_source(folder) for key, folder in flow.folders.items()}
+    return replace(flow, withheld=[*flow.withheld, *changes], **changes, **folders)
 
 
 def restored(flow: Flow, *keys: str) -> Flow:

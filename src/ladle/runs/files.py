@@ -3,23 +3,27 @@
 import errno
 import os
 import shutil
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
-from itertools import count
+from functools import cached_property
 from pathlib import Path
 
 from ladle.bounded.blobs import sync_folder
 from ladle.errors import LadleError, SourceError
 from ladle.flows.flow import Flow
-from ladle.flows.variables import expand
+from ladle.flows.variables import expand, hide_tokens
 from ladle.messages import Message, Part, Surface, Text
 from ladle.options import Options
 from ladle.report import FileSummary, Outcome, Phase, Progress, Summary, Watcher
 from ladle.runs.durable import sync_file
-from ladle.sources import is_url, public_name, sha256_of
-from ladle.sources.finding import find_sources
+from ladle.sources import NothingMatched, Source, can_move, is_on_file_server, is_url, public_name, sha256_of
+from ladle.sources.base import Changed, Unreadable
+from ladle.sources.finding import Finder, find_sources
 from ladle.sources.local import LocalFile, name_of
+from ladle.sources.naming import NOTE_SUFFIX, numbered_names
+from ladle.sources.remote import Movable
+from ladle.units import MB
 
 
 def is_local(file: FileSummary) -> bool:
@@ -27,10 +31,42 @@ def is_local(file: FileSummary) -> bool:
     return path.is_absolute() and path.is_file()
 
 
-def may_have_changed(file: FileSummary) -> bool:
-    """Return whether the source may differ from what was loaded. A local file that is gone was perhaps only moved."""
-    with suppress(SourceError):
-        return is_url(file.source) or (is_local(file) and not LocalFile(Path(file.source)).has_version(file.stamp))
+class CurrentFiles(ExitStack):
+    """Finds a run's files as they are now. A server is listed once, and its connection lasts as long as this."""
+
+    def __init__(self, flow: Flow) -> None:
+        super().__init__()
+        self._flow = flow
+
+    def find(self, file: FileSummary) -> LocalFile | Movable | None:
+        """Return None if it is gone, or is not on a disk or a file server. Raise `SourceError` if that is unknown."""
+        if is_local(file):
+            return LocalFile(Path(file.source))
+        if isinstance(found := self._listing.get(file.source), Movable):
+            return found
+        if Path(file.source).is_absolute():
+            return None
+        unread = (each.error for each in self._listing.values() if isinstance(each, Unreadable))
+        for error in [found.error] if isinstance(found, Unreadable) else unread:
+            if not isinstance(error, NothingMatched):
+                raise error
+        return None
+
+    @cached_property
+    def _listing(self) -> dict[str, Source]:
+        if names := list(filter(is_on_file_server, self._flow.sources())):
+            finder = self.enter_context(closing(Finder(names, Options(), hide=self._flow.public_source)))
+            with suppress(NothingMatched):
+                return {source.name: source for source in finder.sources()}
+        return {}
+
+
+def may_have_changed(flow: Flow, files: Iterable[FileSummary]) -> bool:
+    """Return whether a file may differ from what was loaded. One that is gone was perhaps only moved."""
+    if not all(map(can_move, flow.sources())):
+        return True
+    with suppress(SourceError), CurrentFiles(flow) as current:
+        return any((now := current.find(file)) and not now.has_version(file.stamp) for file in files)
     return True
 
 
@@ -44,34 +80,35 @@ def with_hashes(flow: Flow, summary: Summary, wanted: Callable[[FileSummary], bo
 
         is_due = file.sha256 is None and file.stamp and wanted(file)
         if is_due and (file.source, file.stamp) not in known:
-            known[file.source, file.stamp] = _sha256(flow, file, on_read)
+            known[file.source, file.stamp] = _sha256(flow, current, file, on_read)
         return replace(file, sha256=known[file.source, file.stamp]) if is_due else file
 
-    return replace(summary, files=list(map(hashed, summary.files)))
+    with CurrentFiles(flow) as current:
+        return replace(summary, files=list(map(hashed, summary.files)))
 
 
-def _sha256(flow: Flow, file: FileSummary, on_read: Callable[[int], None]) -> str | None:
+def _sha256(flow: Flow, current: CurrentFiles, file: FileSummary, on_read: Callable[[int], None]) -> str | None:
     with suppress(LadleError):
-        if is_url(file.source):  # the flow has the URL's secrets
+        if now := current.find(file):
+            return sha256_of(now, on_read) if now.has_version(file.stamp) else None
+        if not can_move(file.source):  # the flow has the URL's secrets
             shown = flow.public_source(file.source)
             names = [name for name in flow.sources() if flow.public_source(public_name(name)) == shown] or [file.source]
-        elif is_local(file):
-            names = [file.source]
-        else:
-            return None
-        with find_sources(names, Options()) as sources:
-            return next((sha256_of(source, on_read) for source in sources if source.has_version(file.stamp)), None)
+            with find_sources(names, Options()) as sources:
+                return next((sha256_of(each, on_read) for each in sources if each.has_version(file.stamp)), None)
     return None
 
 
 def move_files(flow: Flow, summary: Summary) -> None:
     """Move the files whose parts are all loaded to `move_to`. It is safe to repeat, and overwrites nothing."""
     staying = {file.source for file in summary.files if file.outcome not in (Outcome.LOADED, Outcome.ALREADY_LOADED)}
-    for file in {file.source: file for file in summary.files if flow.move_to and file.source not in staying}.values():
-        try:
-            _move_into(Path(flow.anchor(expand(flow.move_to or ""))), file)
-        except SourceError as error:
-            raise SourceError("The rows are in, but ", error.message) from None
+    moving = {file.source: file for file in summary.files if flow.move_to and file.source not in staying}
+    try:
+        with CurrentFiles(flow) as current:
+            for file in moving.values():
+                _move_into(flow, flow.move_to or "", current, file)
+    except SourceError as error:
+        raise SourceError("The rows are in, but ", error.message) from None
 
 
 def move_failed(flow: Flow, summary: Summary, bad: Collection[str]) -> Summary:
@@ -81,14 +118,15 @@ def move_failed(flow: Flow, summary: Summary, bad: Collection[str]) -> Summary:
         if file.source in bad:
             by_source.setdefault(file.source, []).append(file)
     endings: dict[str, tuple[Part, str | None]] = {}
-    for source, parts in by_source.items():
-        reasons = (Message(f"{part.part}: " if part.part else "", part.reason or "") for part in parts)
-        note = "\n".join(reason.worded(Surface.FLOW) for reason in reasons)
-        try:
-            if target := _move_into(Path(flow.anchor(expand(flow.move_failed_to or ""))), parts[0], note):
-                endings[source] = f"It was moved to {target}.", target
-        except SourceError as error:
-            endings[source] = error.message, None
+    with CurrentFiles(flow) as current:
+        for source, parts in by_source.items():
+            reasons = (Message(f"{part.part}: " if part.part else "", part.reason or "", "\n") for part in parts)
+            note = flow.without_secrets(Message(*reasons)).worded(Surface.FLOW).encode(errors="backslashreplace")
+            try:
+                if target := _move_into(flow, flow.move_failed_to or "", current, parts[0], note):
+                    endings[source] = f"It was moved to {target}.", target
+            except SourceError as error:
+                endings[source] = error.message, None
 
     def ended(file: FileSummary) -> FileSummary:
         if file.outcome is not Outcome.FAILED or file.source not in endings:
@@ -100,59 +138,72 @@ def move_failed(flow: Flow, summary: Summary, bad: Collection[str]) -> Summary:
 
 
 def lone_file(flow: Flow) -> FileSummary | None:
-    """Return the flow's file, as a failed one, if it has just one and that is a local file."""
-    if flow.reads_a_pipe or any(is_url(name) or Path(name).is_fifo() for name in flow.sources()):
+    """Return the flow's file, as a failed one, if it has just one and that can be moved."""
+    if flow.reads_a_pipe or any(not can_move(name) or Path(name).is_fifo() for name in flow.sources()):
         return None
-    with suppress(LadleError), find_sources(flow.sources(), Options()) as sources:
-        match [source for source in sources if not flow.only or source.name in flow.only]:
-            case [LocalFile() as file]:
+    with suppress(LadleError), closing(Finder(flow.sources(), Options(), hide=flow.public_source)) as finder:
+        match [source for source in finder.sources() if not flow.only or source.name in flow.only]:
+            case [LocalFile() | Movable() as file]:
                 return FileSummary(file.name, Outcome.FAILED, size=file.size, stamp=file.version)
     return None
 
 
-def _move_into(folder: Path, file: FileSummary, reason: str = "") -> str | None:
-    """Move the file if it is still the version that was read, and return its new path."""
-    path = Path(file.source)
-    if not is_local(file):
+def _move_into(flow: Flow, written: str, current: CurrentFiles, file: FileSummary, note: bytes = b"") -> str | None:
+    """Move the file if it is still the version that was read, and return its new name."""
+    folder = flow.anchor(expand(written))
+    try:
+        if not (source := current.find(file)) or not source.has_version(file.stamp):
+            return None
+        if is_url(folder) and isinstance(source, Movable):
+            target = source.move_into(folder, note)
+            return target and flow.public_source(hide_tokens(target, [written]))
+        if is_url(folder):
+            raise SourceError(f"{source.name} cannot be moved to a server. Name a local folder.")
+        return _move_to_disk(source, Path(folder), note)
+    except (Changed, NothingMatched):  # by its sender, or by a second copy of this flow
         return None
+
+
+def _move_to_disk(source: LocalFile | Movable, folder: Path, note: bytes) -> str | None:
+    path = source.path
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        if not LocalFile(path).has_version(file.stamp) or folder.samefile(path.parent):
+        if path and folder.samefile(path.parent):
             return None
-        target = _free_name(folder, path.name)
-        if reason:  # first, so that no kill leaves a file there unexplained
-            note = target.with_name(f"{target.name}.reason.txt")
-            note.unlink(missing_ok=True)
-            note.touch(mode=0o600)
-            note.write_text(f"{reason}\n", encoding="utf-8", errors="backslashreplace")
-            sync_file(note)
-            shutil.copymode(path, note)  # it may quote the file
-        _move(path, target)
-    except (OSError, SourceError) as error:
-        if not path.exists():  # a second copy of this flow has moved it
+        names = numbered_names(path.name if path else source.filename)
+        target = next(folder / name for name in names if not os.path.lexists(folder / name))
+        if note:  # first, so that no kill leaves a file there unexplained
+            beside = target.with_name(target.name + NOTE_SUFFIX)
+            beside.unlink(missing_ok=True)
+            beside.touch(mode=0o600)
+            beside.write_bytes(note)
+            sync_file(beside)
+            if path:
+                shutil.copymode(path, beside)  # it may quote the file
+        _move(source, target)
+    except OSError as error:
+        if path and not path.exists():  # a second copy of this flow has moved it
             return None
-        cause = error.strerror if isinstance(error, OSError) else "it cannot be read"
-        raise SourceError(f"{path} cannot be moved to {folder}: {cause}. Check both folders.") from None
+        raise SourceError(f"{source.name} cannot be moved to {folder}: {error.strerror}. Check both folders.") from None
     return name_of(target)
 
 
-def _free_name(folder: Path, name: str) -> Path:
-    stem, dot, endings = name.partition(".")
-    names = (f"{stem}-{number}{dot}{endings}" if number > 1 else name for number in count(1))
-    return next(folder / name for name in names if not os.path.lexists(folder / name))
-
-
-def _move(path: Path, target: Path) -> None:
-    try:
-        path.rename(target)
-    except OSError as error:
-        if error.errno != errno.EXDEV:
-            raise
-        # To another disk. The original goes only once a whole copy is safe there.
-        partial = target.with_name(f".{target.name}.part")
-        shutil.copyfile(path, partial)
-        sync_file(partial)
-        shutil.copystat(path, partial)
-        partial.rename(target)
-        sync_folder(target.parent)
-        path.unlink()
+def _move(source: LocalFile | Movable, target: Path) -> None:
+    if isinstance(source, LocalFile):
+        try:
+            source.path.rename(target)
+            return
+        except OSError as error:
+            if error.errno != errno.EXDEV:
+                raise
+    # From another disk or a server. The original goes only once a whole copy is safe here.
+    partial = target.with_name(f".{target.name}.part")
+    partial.touch(mode=0o600)
+    with source.open() as original, partial.open("wb") as copy:
+        shutil.copyfileobj(original, copy, MB)
+    sync_file(partial)
+    if source.path:
+        shutil.copystat(source.path, partial)
+    partial.rename(target)
+    sync_folder(target.parent)
+    source.remove()

@@ -115,7 +115,7 @@ def _finish_earlier(flow: Flow, nothing: Summary, completion: Completion, unrepo
     earlier = _hashed(flow, replace(nothing, files=files), completion.watcher)
     # Files that are one input all stay beside one that the sender has corrected.
     is_whole = completion.options.is_whole
-    is_corrected = is_whole and owes_sql and any(map(may_have_changed, files))
+    is_corrected = is_whole and owes_sql and may_have_changed(flow, files)
     try:
         _do_steps(flow, nothing if is_corrected else earlier, completion, owes_sql=owes_sql)
     except DestinationError:

@@ -19,6 +19,8 @@ class Scheme(NamedTuple):
     """A module that it needs, which comes with the extra of the scheme's name."""
     login_advice: str | None = None
     """How to log in, if its URLs take no user, password or query."""
+    is_file_server: bool = False
+    """Its files are written in place and can be moved, as on a disk. Each user has others, so the user is shown."""
 
 
 LOCAL, STDIN = "", "-"
@@ -32,6 +34,7 @@ SCHEMES = {
     "http": Scheme("http:HttpBackend"),
     "https": Scheme("http:HttpBackend"),
     "s3": Scheme("s3:S3Backend", can_list=True, library="botocore", login_advice=_AWS_LOGIN),
+    "sftp": Scheme("sftp:SftpBackend", can_list=True, library="asyncssh", is_file_server=True),
 }
 URL_SCHEMES = [scheme for scheme in SCHEMES if scheme not in (LOCAL, STDIN)]
 URL_SCHEMES_IN_WORDS = f"{', '.join(URL_SCHEMES[:-1])} or {URL_SCHEMES[-1]}"
@@ -61,13 +64,35 @@ def can_list(url: str) -> bool:
     return scheme is not None and scheme.can_list
 
 
+def is_on_file_server(url: str) -> bool:
+    scheme = SCHEMES.get(scheme_of(url))
+    return scheme is not None and scheme.is_file_server
+
+
+def can_move(name: str) -> bool:
+    return not is_url(name) or is_on_file_server(name)
+
+
+def secret_login(url: str) -> tuple[int, int]:
+    """Return where the part before the host that is not shown starts and ends: the login, or just its password."""
+    scheme, separator, rest = url.partition("://")
+    start, login = len(scheme + separator), re.match(r"(?:([^/?#:]*)[^/?#]*@)?", rest)
+    assert login
+    if not (is_on_file_server(url) and login[1]):
+        return start, start + login.end()
+    return start + min(login.end(1), login.end() - 1), start + login.end() - 1
+
+
 def public_name(name: str) -> str:
-    """Return a source's name as it may be shown and stored: a URL without its user, password and query."""
+    """Return a source's name as it may be shown and stored: a URL without its login and its query."""
     if not (scheme := _SCHEME.match(name)):
         return name
     found = (_GLOB_URL if can_list(name) else _URL).fullmatch(name, scheme.end())
     # With a bare `/`, `?` or `#` in its password, a URL does not parse, and any part of it may be secret.
-    return scheme[0] + (found["host"] + (found["path"] or "") if found else _HIDDEN)
+    if not found:
+        return scheme[0] + _HIDDEN
+    start, end = secret_login(name)
+    return name[:start] + name[end : max(found.end("host"), found.end("path"))]
 
 
 def holds_secret(name: str) -> bool:

@@ -1,5 +1,6 @@
-"""Tells the local files that are complete from those that are still arriving."""
+"""Tells the files that are complete from those that are still arriving."""
 
+import math
 import os
 import signal
 import sys
@@ -10,7 +11,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ladle.sources.base import Incomplete, Source, Unreadable
-from ladle.sources.local import LocalFile
 
 _LOOK_SECONDS = 0.5
 _LEASING_FILE_SYSTEMS = ("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay")
@@ -27,12 +27,14 @@ def once_complete(
     deadline = time.monotonic() + patience
     while True:  # ends at the deadline
         sources = list_sources()
-        delays = _delays([source for source in sources if isinstance(source, LocalFile)], settle)
+        delays = _delays(sources, settle)
         remaining = deadline - time.monotonic()
         if not (awaited := next((file for file, delay in delays.items() if delay.seconds < remaining), None)):
             break
-        waiting(f"{awaited.name}, which {delays[awaited].cause}")
-        time.sleep(_LOOK_SECONDS)
+        # A server is not asked again before a file can be complete.
+        for _ in range(1 if awaited.path else math.ceil(delays[awaited].seconds / _LOOK_SECONDS)):
+            waiting(f"{awaited.name}, which {delays[awaited].cause}")
+            time.sleep(_LOOK_SECONDS)
     return [
         held(each, f"{delays[each].cause}, and may not be complete") if each in delays else each for each in sources
     ]
@@ -44,14 +46,15 @@ class _Delay(NamedTuple):
     """The least time until the file can be complete."""
 
 
-def _delays(files: Sequence[LocalFile], settle: float) -> dict[Source, _Delay]:
-    delays, busy = dict[Source, _Delay](), open_for_writing([file.path for file in files])
+def _delays(files: Sequence[Source], settle: float) -> dict[Source, _Delay]:
+    delays, busy = dict[Source, _Delay](), open_for_writing([file.path for file in files if file.path])
     for file in files:
-        seconds = max(0, file.modified + settle - time.time()) if settle else 0
+        quiet = max(settle, file.least_settle)
+        seconds = max(0, file.modified + quiet - time.time()) if quiet and file.modified is not None else 0
         if file.path in busy:
             delays[file] = _Delay("is open for writing", seconds)
         elif seconds:
-            delays[file] = _Delay(f"was modified less than {settle:g} s ago", seconds)
+            delays[file] = _Delay(f"was modified less than {quiet:g} s ago", seconds)
     return delays
 
 

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from ladle.sources.spool import LatestSpool
 
 HEAD_BYTES = 256 * KB
+VERSION_BYTES = 16 * KB
+"""The first bytes are part of a file's version, since some file systems keep no change time."""
 
 OnSpool = Callable[[str, int], None]
 """Called with a source's name and the bytes copied so far. It may raise to stop the copy."""
@@ -30,6 +32,10 @@ class NothingMatched(SourceError):
 
 class Incomplete(SourceError):
     """The file may still be arriving, or comes after one that is. In a folder, it is left for the next run."""
+
+
+class Changed(SourceError):
+    """The file is no longer the version that was found."""
 
 
 class Source(ABC):
@@ -45,6 +51,10 @@ class Source(ABC):
     partition: Partition = ()
     path: Path | None = None
     """The file's path, if it is an ordinary local file."""
+    modified: float | None = None
+    """When it last changed, by this machine's clock, if a sender can write it in place."""
+    least_settle: float = 0
+    """The seconds for which it must have been left alone, where nothing shows that it is open for writing."""
     sha256: str | None = None
     """The hash of the stored bytes, once all have been read."""
     overhead_bytes: int = 0
@@ -132,5 +142,5 @@ def check_size(name: str, seen: int | None, max_file: int | None) -> None:
         raise Oversize(f"{cause} Raise ", Way("max_file"), " to load it.")
 
 
-def changed(name: str) -> SourceError:
-    return SourceError(f"{name} changed while it was being read. Run the load again once it is complete.")
+def changed(name: str) -> Changed:
+    return Changed(f"{name} changed while it was being read. Run the load again once it is complete.")

@@ -9,7 +9,7 @@ from pkgutil import resolve_name
 from ladle.errors import SourceError
 from ladle.extras import require
 from ladle.options import Options
-from ladle.sources import LOCAL, SCHEMES, URL_SCHEMES, can_list, check_names, public_name, scheme_of
+from ladle.sources import LOCAL, SCHEMES, URL_SCHEMES, can_list, check_names, is_on_file_server, public_name, scheme_of
 from ladle.sources.base import Backend, NothingMatched, OnSpool, Source, Unreadable
 from ladle.sources.local import local_name
 from ladle.sources.naming import natural_order, partition_of
@@ -48,13 +48,13 @@ class Finder:
         self._stack = ExitStack()
         self._backends: dict[str, Backend] = {}
         self._fetched: dict[str, list[tuple[Hashable, Source]]] = {}
-        """The results of pipes and servers, which are not asked twice."""
+        """The results of pipes, web servers and stores, which are not asked twice."""
 
     def close(self) -> None:
         self._stack.close()
 
     def sources(self) -> list[Source]:
-        """Return the files that the names stand for, in natural order. Local ones are listed anew in each call.
+        """Return the files that the names stand for, in natural order. Disks and file servers are listed anew.
 
         A file that is over `max_file` or cannot be read is listed too: `Content` raises the reason, without fetching
         it. Raises `NothingMatched` if none of the names stands for any file.
@@ -62,7 +62,8 @@ class Finder:
         found: dict[Hashable, Source] = {}
         for name in dict.fromkeys(self._names):
             matches = self._fetched.get(name) or [*islice(self._described(name), 2 * MAX_FILES)]
-            if scheme_of(name) != LOCAL or any(isinstance(source, Spooled) for _, source in matches):
+            can_change = scheme_of(name) == LOCAL or is_on_file_server(name)
+            if not can_change or any(isinstance(source, Spooled) for _, source in matches):
                 self._fetched[name] = matches
             for identity, source in matches:
                 if identity not in found or (found[identity].listed and not source.listed):
@@ -79,7 +80,7 @@ class Finder:
         return sources
 
     def _described(self, name: str) -> Iterator[tuple[Hashable, Source]]:
-        listing = name if scheme_of(name) in URL_SCHEMES else local_name(name)
+        listing = public_name(name) if scheme_of(name) in URL_SCHEMES else local_name(name)
         for source in self._find(name, listing):
             if isinstance(source, Spooled):
                 self._stack.callback(source.close)

@@ -14,7 +14,7 @@ from xxhash import xxh3_64_hexdigest
 
 from ladle.errors import SourceError
 from ladle.sources import STDIN
-from ladle.sources.base import Backend, NothingMatched, Source, Unreadable, changed
+from ladle.sources.base import VERSION_BYTES, Backend, NothingMatched, Source, Unreadable, changed
 from ladle.sources.patterns import (
     ANY_DEPTH,
     file_matches,
@@ -27,11 +27,8 @@ from ladle.sources.patterns import (
 )
 from ladle.sources.spool import Spooled
 from ladle.sources.streams import BLOCK_BYTES, Blocks, Seekable
-from ladle.units import KB
 
 _STDIN_NAME = "standard input"
-_HEAD_BYTES = 16 * KB
-"""The first bytes are part of a file's version, since some file systems keep no change time."""
 _NEXT_STEPS = {
     errno.EACCES: "Give this user the right to read it, and to enter the folders above it.",
     errno.EMFILE: "Raise the limit on open files (ulimit -n).",
@@ -127,7 +124,7 @@ class LocalFile(Source):
             head = b""
             if stat.S_ISREG(status.st_mode):
                 with self.path.open("rb") as file:
-                    head = file.read(_HEAD_BYTES)
+                    head = file.read(VERSION_BYTES)
         self.size, self.version = status.st_size, f"{_version(status)}:{xxh3_64_hexdigest(head)}"
         self.modified = min(status.st_mtime, status.st_ctime)  # a sender can set the first to the future
 
@@ -147,6 +144,9 @@ class LocalFile(Source):
             raise cannot_read(self.name, error) from None
         if not self.has_version(_version(status)):
             raise changed(self.name)
+
+    def remove(self) -> None:
+        self.path.unlink()
 
     def _read_at(self, file: BinaryIO, offset: int, size: int) -> bytes:
         with _reading(self.name):

@@ -2,12 +2,15 @@
 
 import os
 import re
+from collections.abc import Iterator
+from itertools import count
 from pathlib import PurePosixPath
 from urllib.parse import unquote
 
 _ARCHIVES, _COMPRESSIONS = "zip|tar|tgz|tbz2?|txz|tzst", "gz|gzip|bgz|zst|zstd|bz2|bzip2|xz"
 PACKED_ENDINGS = re.compile(rf"(?<=.)(?:\.(?:{_COMPRESSIONS}|{_ARCHIVES}))+\Z", re.IGNORECASE)
 _ARCHIVE_ENDINGS = re.compile(rf"\.(?:{_ARCHIVES})(?:\.(?:{_COMPRESSIONS}))*\Z", re.IGNORECASE)
+NOTE_SUFFIX = ".reason.txt"
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 
 Partition = tuple[tuple[str, str | None], ...]
@@ -37,6 +40,14 @@ def is_archive_name(name: str) -> bool:
 def base_name(name: str) -> str:
     """Return the name without its folders and its compression: `orders.csv` for `/in/orders.csv.gz`."""
     return unpacked_name(_parts(name)[-1])
+
+
+def numbered_names(filename: str) -> Iterator[str]:
+    """Yield the names to try in a folder that may hold one already: `a.csv.gz`, `a-2.csv.gz` and so on."""
+    yield filename
+    stem, dot, endings = filename.partition(".")
+    for number in count(2):
+        yield f"{stem}-{number}{dot}{endings}"
 
 
 def series_of(name: str) -> str:

@@ -55,6 +55,16 @@ def path_matches(parts: Sequence[str], patterns: Sequence[str]) -> bool:
     return folder_matches(parts[0], patterns[0]) and path_matches(parts[1:], patterns[1:])
 
 
+def leads_to_matches(folders: Sequence[str], patterns: Sequence[str]) -> bool:
+    """Return whether a file in these folders, or below them, could match."""
+    if not folders or not patterns:
+        return bool(patterns)
+    if patterns[0] == ANY_DEPTH:
+        is_deeper = is_data_folder(folders[0]) and leads_to_matches(folders[1:], patterns)
+        return is_deeper or leads_to_matches(folders, patterns[1:])
+    return folder_matches(folders[0], patterns[0]) and leads_to_matches(folders[1:], patterns[1:])
+
+
 def listed(matches: Iterator[Source], nothing: NothingMatched) -> Iterator[Source]:
     source = None
     for source in matches:

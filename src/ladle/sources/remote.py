@@ -69,6 +69,17 @@ class Remote(Source):
         """Each range is checked as it is fetched."""
 
 
+class Movable(Remote):
+    """A file that a flow can move away. Both methods raise `SourceError` if it is no longer this version."""
+
+    @abstractmethod
+    def move_into(self, url: str, note: bytes = b"") -> str | None:
+        """Move it to a folder of its server, with any note beside it, and return its new name. Overwrite nothing."""
+
+    @abstractmethod
+    def remove(self) -> None: ...
+
+
 class _RangeReader:
     def __init__(self, source: Remote) -> None:
         self._source, self.size = source, source.size
