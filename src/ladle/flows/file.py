@@ -20,7 +20,7 @@ from ladle.flows.flow import Flow
 from ladle.flows.variables import names_in
 from ladle.messages import Option, Surface
 from ladle.options import USAGES, Options
-from ladle.sources import SCHEMES, URL_SCHEMES, can_list, is_url, scheme_of
+from ladle.sources import SCHEMES, URL_SCHEMES, can_list, can_move, is_url, scheme_of
 from ladle.units import MB, format_size, parse_duration
 
 VERSION = 1
@@ -260,9 +260,11 @@ def _check_together(flow: Flow) -> None:
         raise BadKey("schedule" if flow.schedule else "watch", "This needs a source: a file, folder, pattern or URL.")
     if flow.watch and any(scheme_of(name) in URL_SCHEMES and not can_list(name) for name in flow.source):
         stores = " and ".join(scheme.upper() for scheme in URL_SCHEMES if SCHEMES[scheme].can_list)
-        raise BadKey("watch", f"ladle watches folders and {stores} prefixes. For a web address, use schedule.")
+        raise BadKey("watch", f"ladle watches folders, also over {stores}. For a web address, use schedule.")
     if flow.after_sql and (flow.has_sink or is_output(flow.destination)):
         raise BadKey("after_sql", "Only a database runs SQL. Leave this out.")
     for key, folder in flow.folders.items():
-        if any(map(is_url, (*flow.source, folder))):
-            raise BadKey(key, "ladle moves local files only, into a local folder.")
+        if not all(map(can_move, (*flow.source, folder))):
+            raise BadKey(key, "ladle moves only files on a disk or an SFTP server.")
+        if is_url(folder) and not all(is_url(name) or names_in(name) for name in flow.source):
+            raise BadKey(key, "ladle moves local files only into a local folder.")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 from ladle.errors import UsageError
-from ladle.sources import can_list, public_name
+from ladle.sources import can_list, is_url, public_name, secret_login
 
 _NAME = r"[A-Za-z_]\w*"
 _VARIABLE = re.compile(rf"\$(\$?)\{{({_NAME})\}}", re.ASCII)
@@ -83,12 +83,12 @@ def _shown(written: str) -> tuple[str, list[_Span]]:
     """Return the URL as messages show it, with no login and no query, and the spans of its variables."""
     full = expand(written)
     url = public_name(full)
-    login = re.search(r"(?<=://)(?:[^/?#]*@)?", full)
-    if not login:
+    if not is_url(full):
         return url, []
+    cut, kept = secret_login(full)
 
     def moved(offset: int) -> int:
-        return min(offset if offset <= login.start() else max(login.start(), offset - len(login[0])), len(url))
+        return min(offset if offset <= cut else max(cut, offset - (kept - cut)), len(url))
 
     spans, growth = [], 0
     for found in _VARIABLE.finditer(written):
