@@ -5,9 +5,12 @@ from dataclasses import dataclass, replace
 
 from ladle.checkpoints import Sample
 from ladle.checkpoints.checkpoint import HEAD_RECORDS, Checkpoint, Match, Route, Status
+from ladle.errors import Refused
 from ladle.load import refusals
 from ladle.load.overlap import is_in_table, is_spread_over, is_too_small_for, overlaps
+from ladle.messages import Option, Way
 from ladle.options import Options
+from ladle.read.live import ENDED, finished_in_turn
 from ladle.sources.naming import unpacked_name
 
 Earlier = Sequence[tuple[Checkpoint, Match]]
@@ -116,7 +119,8 @@ def _ours(file: Candidate, earlier: Earlier, options: Options) -> Done | None:
     for load, match in _with_status(earlier, Status.FINISHED):
         is_untold = options.again and bool(load.owner) and load.owner == file.owner
         is_ours = load.run == file.run or (bool(file.group) and load.group == file.group) or is_untold
-        if is_ours and match is Match.SAME and load.source == file.source and not (load.is_lost or file.overwritten):
+        is_same = match is Match.SAME or file.is_live
+        if is_ours and is_same and load.source == file.source and not (load.is_lost or file.overwritten):
             return Done(load, ours=True)
     return None
 
@@ -208,12 +212,52 @@ def _finished(file: Candidate, earlier: Earlier, options: Options) -> Start | Do
     if options.is_whole or (options.again and file.forceable):
         return Start(give_up=stale)
     unfinished = next((load for load in stale if load.visible_rows and not load.is_lost), None)
+    if file.is_live:
+        return _continued(file, earlier, stale, unfinished, options)
     if options.mode != "append":
         unchanged = None if unfinished else _unchanged(file, finished, options)
         return Done(unchanged, ours=False) if unchanged else Start(give_up=stale)
     if unfinished:
         raise refusals.changed(file, unfinished)
     return _appended(file, finished, earlier, stale, options)
+
+
+def _continued(
+    file: Candidate, earlier: Earlier, stale: Sequence[Checkpoint], unfinished: Checkpoint | None, options: Options
+) -> Start | Done:
+    """Decide for a table or a feed. Where it cannot continue, an append is refused and the other modes start over."""
+    matches = {load.id: match for load, match in earlier}
+    loads = finished_in_turn(load for load, _ in earlier if load.head == file.head)
+    missing = next((load for load in loads if load.is_lost or load.is_unsure), None)
+    can_continue = bool(loads) and matches[loads[0].id] is not Match.DIFFERENT and not missing
+    if options.mode == "append":
+        if missing:
+            raise refusals.lost(file, missing) if missing.is_lost else refusals.unsure(file, missing)
+        # A load that left no row and cannot be continued is as good as none.
+        if unfinished or (not can_continue and any(load.has_rows for load in loads)):
+            raise _cannot_continue(file, unfinished or loads[0])
+    if not can_continue:
+        return Start(give_up=stale)
+    return Done(loads[0], ours=False) if matches[loads[0].id] is Match.SAME else Start(loads[0], stale)
+
+
+def _cannot_continue(file: Candidate, load: Checkpoint) -> Refused:
+    if load.position.cursor.state == ENDED:
+        cause = "Its last page had no next cursor, so it would start from the first."
+    else:
+        cause = "Its rows have changed since, or it is now read in another order."
+    ways = (
+        *(" To bring them up to date, use ", Way("mode", "upsert"), " and ", Option("key"), "."),
+        *(" To add only those that are missing, use ", Way("mode", "add-missing"), "."),
+        *(f" If {file.table} is to hold nothing else, use ", Way("mode", "replace"), "."),
+    )
+    return Refused(
+        f"{file.source} was loaded into {file.table} on {load.date}. {cause} Appending it would repeat rows.",
+        *(ways if file.can_merge else ()),
+        " To append all of it once more, add ",
+        Way("again", True),
+        ".",
+    )
 
 
 def _unchanged(file: Candidate, finished: Earlier, options: Options) -> Checkpoint | None:

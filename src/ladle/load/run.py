@@ -14,6 +14,7 @@ from ladle.destinations.address import Address
 from ladle.destinations.base import Destination, Table
 from ladle.destinations.locate import locate
 from ladle.destinations.sink import Sink
+from ladle.destinations.sql.dialect import split_name
 from ladle.errors import ConnectionLost, LadleError, TableChanged, UsageError
 from ladle.load.checkpointing import give_up
 from ladle.load.context import LoadContext
@@ -27,6 +28,7 @@ from ladle.load.tracker import Tracker
 from ladle.messages import Text, Way
 from ladle.options import Options
 from ladle.read.batches import BatchReader
+from ladle.read.input import LiveSource
 from ladle.read.opening import Found, Given, finding
 from ladle.report import Counts, FileSummary, Outcome, Summary, Watcher, is_template
 from ladle.sources import STDIN, Incomplete, NothingMatched, Source
@@ -75,7 +77,7 @@ def load(
     address.check_table(options.table)
     if not (options.table or isinstance(given, Sequence)):  # before it is used up
         raise _no_table_name()
-    with finding(given, options, tracker.spooling, flow.hide) as list_sources:
+    with finding(given, options, tracker.spooling, flow.hide, address.shown) as list_sources:
         sources = _complete_sources(list_sources, options, flow, tracker)
         if is_template(options.table):
             from ladle.load.per_table import load_per_table
@@ -85,6 +87,8 @@ def load(
 
             return load_per_table(sources, address, options, watcher, load_table)
         table = table_name(given, sources, options)
+        if isinstance(sources[0], LiveSource):
+            sources[0].check_destination(address, table)
         failures, saves, has_connected = 0, 0, False
         while True:  # ends at the last back-off
             try:
@@ -145,6 +149,8 @@ def table_name(given: Given, sources: list[Source], options: Options) -> str:
     names = given if isinstance(given, Sequence) else [STDIN]
     if options.table:
         name = options.table
+    elif options.from_table:
+        name = split_name(options.from_table.replace("`", '"'))[1]
     elif len(names) == 1 and Path(names[0]).is_dir():
         name = Path(names[0]).resolve().name
     elif len(sources) > 1 or sources[0].listed or re.match(r"-$|/dev/|/proc/", names[0]):

@@ -12,6 +12,7 @@ from xxhash import xxh3_128_hexdigest
 
 from ladle.checkpoints import Position, digest_of
 from ladle.checkpoints.checkpoint import HEAD_RECORDS, Checkpoint, Match
+from ladle.destinations.address import Address
 from ladle.errors import SourceError
 from ladle.formats.base import Layout, Records
 from ladle.options import Options
@@ -131,6 +132,9 @@ class LiveSource(Source):
 
     @abstractmethod
     def input(self, options: Options, resident_bytes: int, reading: Callable[[Input], None]) -> Input: ...
+
+    def check_destination(self, address: Address, table: str) -> None:
+        """Raise if it cannot be loaded there."""
 
     def open(self) -> BinaryIO:
         raise SourceError(f"{self.name} is no file.")

@@ -8,6 +8,7 @@ from ladle.options import Options
 from ladle.read.file import FileInput
 from ladle.read.given import OpenFile, Rows
 from ladle.read.input import Input, LiveSource
+from ladle.read.pages import Pages
 from ladle.read.spooled import RowsInput, SpooledRows, spool
 from ladle.sources import Source
 from ladle.sources.base import OnSpool
@@ -20,15 +21,22 @@ class Found(NamedTuple):
     sources: list[Source]
 
 
-Given = Sequence[str] | Source | Found | Rows | OpenFile
+Given = Sequence[str] | Source | Found | Rows | OpenFile | Pages
 """Paths and URLs, or a program's object."""
 
 
 @contextmanager
 def finding(
-    given: Given, options: Options, on_spool: OnSpool = lambda name, size: None, hide: Callable[[str], str] = str
+    given: Given,
+    options: Options,
+    on_spool: OnSpool = lambda name, size: None,
+    hide: Callable[[str], str] = str,
+    destination: str = "",
 ) -> Iterator[Callable[[], list[Source]]]:
-    """Yield a function that lists the sources. `hide` takes the secrets out of a name."""
+    """Yield a function that lists the sources. `hide` takes the secrets out of a name.
+
+    The `destination` tells one load's fetched pages from another's.
+    """
     if isinstance(given, Source):
         yield lambda: [given]
     elif isinstance(given, Found):
@@ -36,6 +44,16 @@ def finding(
     elif isinstance(given, Rows | OpenFile):
         with closing(spool(given, options, on_spool)) as copy:
             yield lambda: [copy]
+    elif isinstance(given, Pages):
+        from ladle.read.feed.input import feed_source
+
+        with feed_source(given, options, destination) as feed:
+            yield lambda: [feed]
+    elif options.from_table:
+        from ladle.read.table.source import TableSource
+
+        table = TableSource(given, options, lambda what: on_spool(options.from_table or "", 0))
+        yield lambda: [table]
     else:
         with closing(Finder(given, options, on_spool, hide)) as finder:
             yield finder.sources

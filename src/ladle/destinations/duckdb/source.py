@@ -1,0 +1,91 @@
+"""Reads a DuckDB table."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+import duckdb
+import pyarrow as pa
+
+from ladle.destinations.address import Address
+from ladle.destinations.base import Waiting
+from ladle.destinations.duckdb.catalog import Relation
+from ladle.destinations.duckdb.connection import _CONFIG, _LIBRARY_BYTES, DuckDBConnection, memory_share
+from ladle.destinations.duckdb.dialect import DuckDBDialect
+from ladle.destinations.sql.source import Field, SortKey, SqlSource
+from ladle.options import Options
+from ladle.schema.columns import Column, Kind
+from ladle.schema.origin import Origin
+
+_TYPES = {
+    Kind.INTEGER: pa.int64(),
+    Kind.FLOAT: pa.float64(),
+    Kind.BOOLEAN: pa.bool_(),
+    Kind.DATE: pa.date32(),
+    Kind.TIMESTAMP: pa.timestamp("us"),
+    Kind.TIMESTAMPTZ: pa.timestamp("us", "UTC"),
+    Kind.BINARY: pa.binary(),
+}
+
+
+class _Connection(DuckDBConnection):
+    def open(self, resources: ExitStack) -> None:
+        share = memory_share(self.options)
+        self.resident_bytes = _LIBRARY_BYTES + share
+        own = {"memory_limit": f"{share}B", "threads": 1, "access_mode": "read_only"}
+        self._session = resources.enter_context(self._connect({"temp_directory": "", **_CONFIG, **own}))
+        self.query("set enable_progress_bar = false; set python_enable_replacements = false; set timezone = 'UTC'")
+        self.dialect = DuckDBDialect(self.value("select current_database()"))
+
+    def table(self, sql: str) -> pa.Table:
+        try:
+            return self._session.execute(sql).to_arrow_table()
+        except duckdb.Error as error:
+            raise self._translate(error, writes_rows=False) from None
+
+
+class DuckDBSource(SqlSource):
+    connection_class, nulls_first = _Connection, False
+    connection: _Connection
+
+    def __init__(self, address: Address, options: Options, waiting: Waiting) -> None:
+        super().__init__(address, options, waiting)
+        self.held_bytes = memory_share(options)
+
+    def unique_keys(self, table: Relation) -> list[list[str]]:
+        unique = (constraint for constraint in table.constraints if constraint.is_unique)
+        return [key.columns for key in sorted(unique, key=lambda key: key.kind != "PRIMARY KEY")]
+
+    def not_null(self, table: Relation) -> set[str]:
+        return {name for each in table.constraints if each.kind in ("NOT NULL", "PRIMARY KEY") for name in each.columns}
+
+    def field(self, column: Column) -> Field:
+        name = self.named(column)
+        if column.kind in _TYPES:
+            return Field(name, _TYPES[column.kind])
+        return Field(f"to_json({name})::varchar" if _is_nested(column) else f"{name}::varchar")
+
+    def sort_key(self, table: Relation, column: Column) -> SortKey:
+        name = self.named(column)
+        if column.kind in (Kind.TEXT, Kind.JSON) or _is_nested(column):
+            return SortKey(f'({name}::varchar collate "C")', Field(f"{name}::varchar"), self.literal)
+        return SortKey(name, Field(f"{name}::varchar"), lambda text: f"cast({self.literal(text)} as {column.declared})")
+
+    def tie_breaker(self, table: Relation) -> str:
+        return f"md5(row({', '.join(map(self.named, table.columns))})::varchar)"
+
+    def size_of(self, column: Column) -> str:
+        return f"{'octet_length' if column.kind is Kind.BINARY else 'strlen'}({self.field(column).sql})"
+
+    def literal(self, text: str) -> str:
+        return f"({' || chr(0) || '.join(map(super().literal, text.split(chr(0))))})"
+
+    def fetch(self, fields: Sequence[Field], rows: str) -> list[pa.Array]:
+        found = self.connection.table(f"select {', '.join(field.sql for field in fields)} {rows}")
+        return [column.combine_chunks() for column in found.columns]
+
+    def typed(self, column: Column, values: pa.Array) -> tuple[Origin, pa.Array]:
+        return (Origin.JSON, values) if _is_nested(column) else super().typed(column, values)
+
+
+def _is_nested(column: Column) -> bool:
+    return column.declared.endswith("]") or column.declared.startswith(("STRUCT", "MAP"))

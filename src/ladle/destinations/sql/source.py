@@ -1,0 +1,124 @@
+"""A table that is read, over a connection that cannot write. Each database has a subclass in its `source.py`."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, ClassVar, NamedTuple
+
+import pyarrow as pa
+
+from ladle.destinations import destination_class
+from ladle.destinations.address import Address
+from ladle.destinations.base import Waiting
+from ladle.destinations.sql.catalog import SqlCatalog
+from ladle.destinations.sql.connection import Row, SqlConnection
+from ladle.destinations.sql.database import part
+from ladle.options import Options
+from ladle.schema.cells import try_cast
+from ladle.schema.columns import Column, Kind
+from ladle.schema.origin import Origin
+from ladle.units import MB
+
+
+class Field(NamedTuple):
+    """An expression over the table `t`, with the type in which its values arrive."""
+
+    sql: str
+    type: pa.DataType = pa.string()
+
+    @property
+    def has_any_length(self) -> bool:
+        return self.type in (pa.string(), pa.binary())
+
+
+class SortKey(NamedTuple):
+    """An expression that sorts just as it compares."""
+
+    sql: str
+    field: Field
+    """Its exact value, as text or as an integer."""
+    literal: Callable[[str], str]
+    """Turns that value's text into SQL."""
+
+
+class SqlSource(ABC):
+    """Raises what its connection raises."""
+
+    connection_class: ClassVar[type[SqlConnection]]
+    nulls_first: ClassVar[bool]
+    """Where the database's indexes have NULL."""
+    held_bytes = 16 * MB
+    """The memory that it takes in a process which has another database's driver already."""
+
+    def __init__(self, address: Address, options: Options, waiting: Waiting) -> None:
+        self.connection = self.connection_class(address, options, waiting, "source")
+        self.catalog: SqlCatalog[Any] = part(destination_class(address.kind), "catalog")(self.connection)
+        self.quote = self.connection.dialect.quote
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def named(self, column: Column) -> str:
+        return f"t.{self.quote(column.name)}"
+
+    @abstractmethod
+    def unique_keys(self, table: Any) -> list[list[str]]:
+        """Return the columns of each unique index in its order, the primary key first."""
+
+    @abstractmethod
+    def not_null(self, table: Any) -> set[str]: ...
+
+    @abstractmethod
+    def field(self, column: Column) -> Field: ...
+
+    @abstractmethod
+    def sort_key(self, table: Any, column: Column) -> SortKey: ...
+
+    @abstractmethod
+    def tie_breaker(self, table: Any) -> str:
+        """Return an expression of text that is equal in two rows only if all their values are."""
+
+    def declared(self, column: Column) -> Column:
+        """Return the column's kind, with a decimal's digits if the database holds its values to them."""
+        kind = Kind.TEXT if column.kind is Kind.OTHER else column.kind
+        is_sized = kind is Kind.DECIMAL and self.connection.dialect.traits.exact_decimals
+        if is_sized and not column.declared.lower().startswith(("float", "double", "hugeint", "uhugeint")):
+            return Column(column.name, kind, column.declared, precision=column.precision, scale=column.scale or 0)
+        return Column(column.name, kind, column.declared)
+
+    def size_of(self, column: Column) -> str:
+        """Return SQL for the bytes of a value whose field has any length."""
+        return f"octet_length({self.field(column).sql})"
+
+    def literal(self, text: str) -> str:
+        return "'" + text.replace("'", "''") + "'"
+
+    def query(self, sql: str) -> list[Row]:
+        return self.connection.query(sql)
+
+    @abstractmethod
+    def fetch(self, fields: Sequence[Field], rows: str) -> list[pa.Array]:
+        """Return each field's values for the rows, which are SQL from FROM to LIMIT."""
+
+    def typed(self, column: Column, values: pa.Array) -> tuple[Origin, pa.Array]:
+        """Return fetched values as a format would hand them over."""
+        if values.type != pa.string() or column.kind in (Kind.TEXT, Kind.OTHER):
+            return Origin.LITERAL, values
+        if column.kind in (Kind.INTEGER, Kind.BOOLEAN) and (numbers := try_cast(values, pa.int64())) is not None:
+            return Origin.CANONICAL, numbers
+        return Origin.JSON if column.kind is Kind.JSON else Origin.CANONICAL, values
+
+
+def grouped(parts: Sequence[Row]) -> list[list[str]]:
+    """Return the columns of each index, given pairs of an index and a column. Those on an expression are left out."""
+    keys = ([name for _, name in group] for _, group in groupby(parts, itemgetter(0)))
+    return [key for key in keys if all(key)]
+
+
+def chained(operator: str, terms: Sequence[str]) -> str:
+    """Join the terms as a balanced tree, since databases limit the depth of an expression."""
+    if len(terms) == 1:
+        return terms[0]
+    half = len(terms) // 2
+    return f"({chained(operator, terms[:half])} {operator} {chained(operator, terms[half:])})"

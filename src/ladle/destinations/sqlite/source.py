@@ -1,0 +1,112 @@
+"""Reads a SQLite table. A column may hold values of any type, so each comes as text, behind a letter for its type."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import adbc_driver_manager as adbc
+import adbc_driver_sqlite
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ladle.destinations.base import Table
+from ladle.destinations.sql.source import Field, SortKey, SqlSource, chained, grouped
+from ladle.destinations.sqlite.catalog import SQLiteCatalog
+from ladle.destinations.sqlite.connection import SQLiteConnection
+from ladle.schema.cells import all_match, keep, per_distinct
+from ladle.schema.columns import DATETIMES, Column, Kind
+from ladle.schema.origin import Origin
+
+_ROWID = """
+    select name from pragma_table_info(?1)
+    where pk and not exists (select 1 from pragma_index_list(?1) where origin = 'pk')"""
+_UNIQUE_KEYS = """
+    select list.name, info.name from pragma_index_list(?) as list, pragma_index_info(list.name) as info
+    where list."unique" and not list.partial order by list.origin <> 'pk', list.name, info.seqno"""
+_NOT_NULL = f'select name from pragma_table_info(?1) where "notnull" union all {_ROWID}'
+_HAS_ROWID = "select 1 from pragma_table_list(?) where type = 'table' and not wr"
+
+
+class _Connection(SQLiteConnection):
+    def open(self, resources: ExitStack) -> None:
+        uri = f"{Path(str(self.address.path)).as_uri()}?mode=ro"
+        database = resources.enter_context(self._with_retries(lambda: adbc_driver_sqlite.connect(uri)))
+        self._session = resources.enter_context(self._with_retries(lambda: adbc.AdbcConnection(database)))
+
+    def table(self, sql: str) -> pa.Table:
+        def read(statement: adbc.AdbcStatement) -> pa.Table:
+            try:
+                return pa.RecordBatchReader.from_stream(statement.execute_query()[0]).read_all()
+            except (OSError, pa.ArrowException) as error:
+                raise self._translate(str(error), writes_rows=False) from None
+
+        return self._with_retries(lambda: self._send(sql, None, read))
+
+
+class SQLiteSource(SqlSource):
+    connection_class, nulls_first = _Connection, True
+    connection: _Connection
+    catalog: SQLiteCatalog
+
+    def unique_keys(self, table: Table) -> list[list[str]]:
+        query, name = self.connection.query, [table.name.name]
+        return [*map(list, query(_ROWID, name)), *grouped(query(_UNIQUE_KEYS, name))]
+
+    def not_null(self, table: Table) -> set[str]:
+        return {name for (name,) in self.connection.query(_NOT_NULL, [table.name.name])}
+
+    def field(self, column: Column) -> Field:
+        """NULL has a letter too, since the driver types a column by its first rows."""
+        name = self.named(column)
+        return Field(
+            f"case typeof({name}) when 'text' then 't' || {name} when 'integer' then 'i' || {name} when 'null' then 'n'"
+            f" when 'real' then 'r' || quote({name}) else 'b' || lower(hex({name})) end"
+        )
+
+    def sort_key(self, table: Table, column: Column) -> SortKey:
+        """Values that a unique index tells apart must not be equal in the column's own collation."""
+        collation = self.catalog.key_collations(table.name).get(column.name, "binary")
+        return SortKey(f"{self.named(column)} collate {collation}", self.field(column), self._tagged_literal)
+
+    def tie_breaker(self, table: Table) -> str:
+        if self.connection.query(_HAS_ROWID, [table.name.name]):
+            return "format('%020d', t._rowid_)"
+        return chained("||", [f"hex({self.field(column).sql}) || ','" for column in table.columns])  # it has no hash
+
+    def size_of(self, column: Column) -> str:
+        return f"octet_length({self.named(column)}) * {2 if column.kind is Kind.BINARY else 1}"
+
+    def fetch(self, fields: Sequence[Field], rows: str) -> list[pa.Array]:
+        found = self.connection.table(f"select {', '.join(field.sql for field in fields)} {rows}")
+        columns = (column.combine_chunks().cast(pa.string()) for column in found.columns)
+        return [keep(values, pc.not_equal(values, "n")) for values in columns]
+
+    def typed(self, column: Column, values: pa.Array) -> tuple[Origin, pa.Array]:
+        values.validate(full=True)
+        tags = pc.utf8_slice_codeunits(values, 0, 1)
+        texts = pc.binary_replace_slice(values, 0, 1, "")
+        found = set(tags.drop_null().unique().to_pylist())
+        if found == {"b"}:
+            return Origin.LITERAL, per_distinct(texts, bytes.fromhex, pa.binary())
+        if found == {"i"}:
+            return Origin.CANONICAL, texts.cast(pa.int64())
+        if "r" in found:
+            reals = keep(texts, pc.equal(tags, "r")).cast(pa.float64())
+            if found == {"r"} and column.kind is not Kind.DECIMAL:
+                return Origin.CANONICAL, reals
+            texts = pc.coalesce(reals.cast(pa.string()), texts)
+        if "b" in found:
+            texts = pc.if_else(pc.equal(tags, "b"), pc.binary_replace_slice(texts, 0, 0, "\\x"), texts)
+        are_dates = found == {"t"} and column.kind in DATETIMES and all_match(texts, r"\d{4}-\d\d-\d\d.*")
+        return Origin.CANONICAL if are_dates or (found and found <= {"i", "r"}) else Origin.LITERAL, texts
+
+    def literal(self, text: str) -> str:
+        return " || char(0) || ".join(map(super().literal, text.split("\0")))
+
+    def _tagged_literal(self, tagged: str) -> str:
+        tag, text = tagged[0], tagged[1:]
+        if tag == "t":
+            return f"({self.literal(text)})"
+        if tag == "b":
+            return f"x{self.literal(text)}"
+        return f"(0 + {self.literal(text)})"

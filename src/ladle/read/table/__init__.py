@@ -1,0 +1,1 @@
+"""A table of a database as an input. Start at `source.py`."""

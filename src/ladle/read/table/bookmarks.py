@@ -1,0 +1,151 @@
+"""How far a table has been read, and which rows come next. A position's state holds a bookmark as JSON."""
+
+import zlib
+from base64 import b64encode
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, repeat
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from xxhash import xxh3_64_digest
+
+from ladle.read.table.paging import Page, Pager, Place
+from ladle.schema.cells import first_true, text_of
+
+MAX_TIES = 5000
+"""Up to so many rows that share a value are remembered one by one."""
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Rows that were read one after another."""
+
+    end: Place = field(default_factory=lambda: Place([]))
+    rows: int = 0
+    checksums: list[int] = field(default_factory=list)
+    """CRCs, which unlike hashes can be continued from one page to the next."""
+
+    def extended(self, page: Page, columns: Sequence[pa.Array]) -> "Stretch":
+        pairs = zip(chain.from_iterable(map(_streams, columns)), chain(self.checksums, repeat(0)), strict=False)
+        return Stretch(page.end, self.rows + len(page), [zlib.crc32(stream, crc) for stream, crc in pairs])
+
+    def is_start_of(self, pages: Iterator[Page], *, by_keys: bool = False) -> bool:
+        """Read as many rows again, and return whether they are the same."""
+        again = Stretch()
+        while again.rows < self.rows and (page := next(pages, None)):
+            page = page[: self.rows - again.rows]
+            again = again.extended(page, page.keys if by_keys else page.values)
+        return (again.rows, again.checksums) == (self.rows, self.checksums)
+
+
+@dataclass(frozen=True)
+class Ties:
+    """The rows that have one value in the column of `--since`. A later row may share it, and sort before them."""
+
+    read: Stretch
+    seen: list[str] | None = field(default_factory=list)
+    """Hashes of the keys of those that were read, or None if they are too many."""
+    ahead: list[str] = field(default_factory=list)
+    """Those that were loaded earlier, and that this reading has yet to pass."""
+
+    @classmethod
+    def of(cls, value: str | None, ahead: Sequence[str] = ()) -> "Ties":
+        return cls(Stretch(Place([value])), ahead=list(ahead))
+
+    @property
+    def value(self) -> str | None:
+        return self.read.end.key[0]
+
+    def extended(self, page: Page) -> "Ties":
+        is_kept = self.seen is not None and len(self.seen) + len(page) <= MAX_TIES
+        hashes = _hashes(page) if is_kept or self.ahead else []
+        ahead = Counter(self.ahead) - Counter(hashes)
+        seen = [*(self.seen or ()), *hashes] if is_kept else None
+        return Ties(self.read.extended(page, page.keys), seen, list(ahead.elements()))
+
+    def new_rows(self, page: Page) -> list[int] | None:
+        """Return which of the next page's rows were not loaded earlier, or None for all."""
+        if not self.ahead:
+            return None
+        ahead, new = Counter(self.ahead), []
+        for row, digest in enumerate(_hashes(page)):
+            ahead[digest] -= 1
+            if ahead[digest] < 0:
+                new.append(row)
+        return new
+
+
+@dataclass(frozen=True)
+class Bookmark:
+    """Without `--since`, only `whole` is used."""
+
+    whole: Stretch = field(default_factory=Stretch)
+    nulls: Ties = field(default_factory=lambda: Ties.of(None))
+    last: Ties | None = None
+    """The rows with the highest value so far."""
+    ended: bool = False
+    """A run ended here."""
+
+    def extended(self, page: Page, *, since: bool) -> "Bookmark":
+        if not since:
+            return Bookmark(self.whole.extended(page, page.values))
+        values, value = page.keys[0], page.end.key[0]
+        if value is None:
+            return Bookmark(nulls=self.nulls.extended(page), last=self.last)
+        last = self.last if self.last and self.last.value == value else Ties.of(value)
+        return Bookmark(nulls=self.nulls, last=last.extended(page[first_true(pc.equal(values, values[-1])) :]))
+
+    def new_rows(self, page: Page) -> list[int] | None:
+        value = page[:1].end.key[0]
+        ties = (each for each in (self.nulls, self.last) if each and each.value == value)
+        return next((each.new_rows(page) for each in ties), None)
+
+    def pages_since(self, pager: Pager, max_bytes: int) -> Iterator[Page]:
+        """Yield the rest of the rows with NULL, the rest of those with the last value, and those beyond it."""
+        for ties in (self.nulls, self.last) if pager.has_ties else ():
+            if ties:
+                yield from pager.pages(ties.read.end, max_bytes, fixed=1)
+        yield from pager.pages(Place([self.last.value if self.last else None]), max_bytes)
+
+    def rewound(self, pager: Pager, max_bytes: int, *, appends: bool) -> "Bookmark | None":
+        """Return where to continue so that no late row is missed, or None if one cannot be told from the others.
+
+        An append leaves out the rows that it has seen. The other modes may take a row twice, and it may have changed.
+        """
+
+        def again(ties: Ties) -> Ties | None:
+            if not appends:
+                return Ties.of(ties.value) if self.ended else ties
+            if ties.seen is not None:
+                return Ties.of(ties.value, ties.seen if self.ended else [*ties.seen, *ties.ahead])
+            pages = pager.pages(Place([ties.value]), max_bytes, fixed=1)
+            return ties if ties.read.is_start_of(pages, by_keys=True) else None
+
+        if not pager.has_ties:
+            return self
+        nulls, last = again(self.nulls), self.last and again(self.last)
+        return replace(self, nulls=nulls, last=last, ended=False) if nulls and bool(last) == bool(self.last) else None
+
+
+def _hashes(page: Page) -> list[str]:
+    """Return 48 bits for each row's key. An empty last value counts for nothing, since that step may come and go."""
+    keys = zip(*(each.to_pylist() for each in page.keys), strict=True)
+    texts = (ascii(key[:-1] if page.may_repeat and not key[-1] else key) for key in keys)
+    return [b64encode(xxh3_64_digest(text.encode())[:6]).decode() for text in texts]
+
+
+def _streams(values: pa.Array) -> tuple[memoryview, memoryview]:
+    """Return the bytes of the values, and bytes that tell their borders and their NULLs."""
+    if values.type in (pa.string(), pa.binary()):
+        text = text_of(values.drop_null())
+        return text, _bytes_of(pc.binary_length(values).fill_null(-1))
+    present = values.drop_null()
+    present = present.cast(pa.uint8()) if values.type == pa.bool_() else present
+    return _bytes_of(present), _bytes_of(values.is_null().cast(pa.uint8()))
+
+
+def _bytes_of(values: pa.Array) -> memoryview:
+    width = values.type.byte_width
+    return memoryview(values.buffers()[1] or b"")[width * values.offset : width * (values.offset + len(values))]

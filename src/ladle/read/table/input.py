@@ -1,0 +1,160 @@
+"""A table as an input. A cursor counts rows, and its state is a bookmark."""
+
+import json
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+
+import msgspec
+import pyarrow as pa
+
+from ladle.checkpoints import Checkpoint, Match, Position
+from ladle.errors import BadFile, Refused
+from ladle.formats.base import Cursor, Layout, Records
+from ladle.formats.parquet.locations import BatchLocations
+from ladle.formats.parquet.values import to_column
+from ladle.messages import Option, Value, Way
+from ladle.options import Options
+from ladle.read.input import Input, InputChunk
+from ladle.read.live import LiveInput
+from ladle.read.table.bookmarks import MAX_TIES, Bookmark, Stretch
+from ladle.read.table.paging import Page, Pager, Place
+from ladle.read.table.source import TableSource, as_source_errors
+from ladle.schema.columns import Column
+from ladle.schema.names import header_names
+from ladle.units import KB
+
+_PEEK_BYTES = 64 * KB
+_MAX_CHUNKS_IN_FLIGHT = 32
+
+
+class _TableLayout(Layout):
+    fixed_columns = True
+
+
+class TableInput(LiveInput):
+    def __init__(
+        self, source: TableSource, options: Options, resident_bytes: int, reading: Callable[[Input], None]
+    ) -> None:
+        super().__init__(source, options, resident_bytes, reading)
+        self.layout, self._order, self._done_bytes = _TableLayout(), source.order, 0
+        self._recent = deque[tuple[Position, Page]](maxlen=0)
+        with as_source_errors(), ExitStack() as stack:
+            self._database = stack.enter_context(closing(source.connect(options, lambda _: reading(self))))
+            table = source.describe(self._database)
+            self._pager = Pager(self._database, table, source.order, self.name)
+            self._open = stack.pop_all()
+        self._columns = dict(zip(header_names([column.name for column in table.columns]), table.columns, strict=True))
+        self.declared = {name: self._database.declared(column) for name, column in self._columns.items()}
+
+    def close(self) -> None:
+        self._open.close()
+
+    @property
+    def overhead_bytes(self) -> int:
+        return max(self._database.connection.resident_bytes - self._resident_bytes, self._database.held_bytes)
+
+    def describe(self) -> Mapping[str, str]:
+        return {"format": "table", "order": ", ".join(self._order.names)}
+
+    def bytes_done(self, position: Position | None = None) -> int:
+        return self._done_bytes
+
+    def track_positions(self) -> Callable[[int], Position]:
+        def position_before(line: int) -> Position:
+            start, page = next(pair for pair in reversed(self._recent) if pair[0].cursor.line <= line)
+            rows = line - start.cursor.line
+            return self._position(line - 1, Bookmark(Stretch(page[:rows].end))) if rows else start
+
+        self._recent = deque(maxlen=_MAX_CHUNKS_IN_FLIGHT)
+        return position_before
+
+    def chunks(self, start: Position, batch_bytes: int) -> Generator[InputChunk, None, None]:
+        with as_source_errors():
+            yield from self._chunks(start, batch_bytes)
+
+    def _chunks(self, start: Position, batch_bytes: int) -> Iterator[InputChunk]:
+        since, mark = bool(self._options.since), self._bookmark(start)
+        if since:
+            mark = self._rewound(mark, batch_bytes)
+        pages = mark.pages_since(self._pager, batch_bytes) if since else self._pager.pages(mark.whole.end, batch_bytes)
+        for page in pages:
+            before, mark = mark, mark.extended(page, since=since)
+            if (new_rows := before.new_rows(page) if since else None) != []:
+                yield (chunk := self._chunk(start, page, mark, new_rows))
+                start = chunk.end
+                del chunk
+            del page
+        if since or not start.offset:  # it marks the end, and gives even an empty table its columns
+            yield self._chunk(start, self._pager.no_rows(), replace(mark, ended=since))
+
+    def _chunk(self, start: Position, page: Page, after: Bookmark, new_rows: list[int] | None = None) -> InputChunk:
+        self._recent.append((start, replace(page, values=[])))
+        values = [column.take(new_rows) for column in page.values] if new_rows else page.values
+        self._done_bytes += (size := page.nbytes)
+        parse = partial(self._parse, values, start.cursor.line)
+        return InputChunk(start, self._position(start.offset + len(values[0]), after), size, 1, parse)
+
+    def _parse(self, values: list[pa.Array], first_row: int) -> Records:
+        typed = list(map(self._typed, self._columns, self._columns.values(), values))
+        rows = pa.record_batch([array for _, array in typed], schema=pa.schema(field for field, _ in typed))
+        return Records(rows, BatchLocations(rows, first_row))
+
+    def _typed(self, name: str, column: Column, fetched: pa.Array) -> tuple[pa.Field, pa.Array]:
+        try:
+            origin, values = self._database.typed(column, fetched)
+            return (origin.field(name), values) if values.type == pa.string() else to_column(name, values)
+        except ValueError as error:
+            cause = f"The column {column.name} of {self.name} cannot be read: "
+            raise BadFile(cause, Value(str(error)), ". Fix the value, or read a view without it.") from None
+
+    def _position(self, rows: int, mark: Bookmark) -> Position:
+        state = json.dumps(msgspec.to_builtins(mark), separators=(",", ":"))
+        return Position(Cursor(rows, rows + 1, state), digest=self._order.digest)
+
+    def _bookmark(self, position: Position) -> Bookmark:
+        if not position.cursor.state:
+            return Bookmark()
+        if position.digest != self._order.digest:
+            raise Refused(f"The cursor is not from {self.name} in this order. Leave it out, to start over.")
+        return msgspec.convert(json.loads(position.cursor.state), Bookmark)
+
+    def _rewound(self, mark: Bookmark, batch_bytes: int) -> Bookmark:
+        if rewound := mark.rewound(self._pager, batch_bytes, appends=self._options.mode == "append"):
+            return rewound
+        raise Refused(
+            f"Over {MAX_TIES:,} rows of {self.name} share the last run's value of {self._options.since}, or have none,"
+            " and some have come or gone since. There is no telling which are new. Load them by their key, with ",
+            Way("mode", "add-missing"),
+            " and ",
+            Option("key"),
+            ".",
+        )
+
+    def match_unfinished(self, load: Checkpoint) -> Match:
+        """Rows that are in stay as they were read. Those that would replace a table, or had rejects, are checked."""
+        if load.has_progress and load.position.digest != self._order.digest:
+            return Match.DIFFERENT
+        is_doubted = self._options.is_whole or (load.counts.rejected and not load.visible_rows)
+        is_same = not is_doubted or (not self._options.since and self._still_starts_with(load.position))
+        return Match.LONGER if is_same else Match.DIFFERENT
+
+    def match_finished(self, load: Checkpoint) -> Match:
+        """Without `since`, an append takes the table for a file that may have grown. Other modes read all again."""
+        since, appends = self._options.since, self._options.mode == "append"
+        if load.position.digest != self._order.digest or not (since or appends):
+            return Match.DIFFERENT
+        if not since and not self._still_starts_with(load.position):
+            return Match.DIFFERENT
+        return Match.SAME if appends and not self.has_more(load.position, _PEEK_BYTES) else Match.LONGER
+
+    def _still_starts_with(self, position: Position) -> bool:
+        def pages() -> Iterator[Page]:
+            for page in self._pager.pages(Place([]), self.budget().batch_bytes):
+                self._reading(self)
+                yield page
+
+        with as_source_errors():
+            return self._bookmark(position).whole.is_start_of(pages())

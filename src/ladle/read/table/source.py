@@ -1,0 +1,87 @@
+"""A database's table as a source: its checks before a load begins, and its connection."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+
+from ladle.checkpoints import digest_of
+from ladle.destinations import destination_class
+from ladle.destinations.address import Address
+from ladle.destinations.base import Table, Waiting
+from ladle.destinations.sql.database import part
+from ladle.destinations.sql.source import SqlSource
+from ladle.errors import ConnectionLost, DestinationError, SourceError, UsageError
+from ladle.messages import Option
+from ladle.options import READING, USAGES, Options
+from ladle.read.input import Input, LiveSource
+from ladle.read.table.order import choose_order
+from ladle.read.table.paging import Pager
+
+DATABASES = ("sqlite", "duckdb", "postgres", "mysql")
+
+
+class TableSource(LiveSource):
+    def __init__(self, names: Sequence[str], options: Options, waiting: Waiting) -> None:
+        """Find the table and its order. What is wrong with them then fails before a destination is touched."""
+        self.address = _address(names, options)
+        with as_source_errors(DestinationError), closing(self.connect(options, waiting)) as database:
+            self.table = database.catalog.resolve(options.from_table or "")
+            self.name = f"{self.address.shown}#{self.table}"
+            table = self.describe(database)
+            self.order = choose_order(database, table, options, self.name)
+            Pager(database, table, self.order, self.name).no_rows()
+        self.version = digest_of([(column.name, column.declared) for column in table.columns], self.order.digest)
+
+    def connect(self, options: Options, waiting: Waiting) -> SqlSource:
+        database: SqlSource = part(destination_class(self.address.kind), "source")(self.address, options, waiting)
+        return database
+
+    def describe(self, database: SqlSource) -> Table:
+        table: Table | None = database.catalog.describe(self.table)
+        if not table or not table.columns:
+            raise SourceError(f"{self.address.shown} has no table {self.table}. Check ", Option("from_table"), ".")
+        return table
+
+    def input(self, options: Options, resident_bytes: int, reading: Callable[[Input], None]) -> Input:
+        from ladle.read.table.input import TableInput
+
+        return TableInput(self, options, resident_bytes, reading)
+
+    def check_destination(self, address: Address, table: str) -> None:
+        is_same = self.address.shown == address.shown
+        if self.address.path and address.path:
+            is_same = self.address.path.resolve() == address.path.resolve()
+        if is_same and address.kind == "duckdb":
+            raise UsageError(f"DuckDB cannot open {address.shown} both to read and to write. Load into another file.")
+        if is_same and table.lower() in (self.table.name.lower(), str(self.table).lower()):
+            raise UsageError(f"{self.name} is both the source and the destination. Give another ", Option("table"), ".")
+
+
+@contextmanager
+def as_source_errors(*also: type[DestinationError]) -> Iterator[None]:
+    """A connection words its errors for a destination. A lost one stays as it is, for the load to try again."""
+    try:
+        yield
+    except DestinationError as error:
+        if isinstance(error, ConnectionLost) and not isinstance(error, also):
+            raise
+        raise SourceError(error.message) from None
+
+
+def _address(names: Sequence[str], options: Options) -> Address:
+    for name in options.given():
+        if USAGES[name].group == READING or name == "max_file":
+            raise UsageError(Option(name), " is for files, and not for ", Option("from_table"), ". Leave it out.")
+    try:
+        address = Address.parse(names[0]) if len(names) == 1 else None
+    except UsageError:  # it speaks of a destination
+        address = None
+    if not address or address.kind not in DATABASES:
+        raise UsageError(
+            "With ",
+            Option("from_table"),
+            ", the source is one database: a .db, .sqlite or .duckdb file, sqlite:///PATH,"
+            " postgresql://user:password@host:port/database, or a mysql:// URL of that form.",
+        )
+    if address.path and not address.path.is_file():
+        raise SourceError(f"There is no file {address.shown}. Check the path.")
+    return address
