@@ -12,6 +12,7 @@ from ladle.errors import BadFile
 from ladle.formats.base import Records
 from ladle.read.batches import BatchReader
 from ladle.read.cursor import ReadColumn
+from ladle.read.examination import examine_chunk
 from ladle.read.input import Input
 from ladle.read.read_batch import digits_of, widest
 from ladle.read.survey import check_bad_records, survey
@@ -21,8 +22,9 @@ from ladle.schema.evidence import Evidence, merge
 from ladle.schema.names import fold
 from ladle.schema.origin import Origin
 from ladle.schema.plan import Binding, Plan, Planner
+from ladle.units import KB
 
-_BEGINNING = Survey(Position(), sample=None)
+_GUESS_BYTES = 256 * KB
 
 
 class Findings(NamedTuple):
@@ -41,11 +43,7 @@ def survey_all(reader: BatchReader, files: Callable[[], Iterator[Input]]) -> Fin
     for file in files():
         planner = planner_for(reader, file)
         digits = digits or _Digits(planner, _guess(reader, file, planner))
-        start = replace(_BEGINNING, position=file.beginning)
-        for state in survey(reader, file, start, planner, {}, also=digits.measure):
-            check_bad_records(file.name, state, reader.options)
-            start = state
-        check_bad_records(file.name, state := replace(start, done=True), reader.options)
+        state = _surveyed(reader, file, planner, digits)
         evidence, records = merge(evidence, state.evidence, later_has_rows=False), records + (state.records or 0)
         # ladle: ignore[unbounded-accumulator] a source stands for at most MAX_FILES
         ends.append(state.position.body or state.position)
@@ -60,6 +58,15 @@ def survey_all(reader: BatchReader, files: Callable[[], Iterator[Input]]) -> Fin
             digits.measure_all(reader, file)
     columns = [_read_column(binding, digits) for binding in plan.bindings]
     return Findings(columns, ends, records, [*notes, *plan.notes])
+
+
+def _surveyed(reader: BatchReader, file: Input, planner: Planner, digits: "_Digits") -> Survey:
+    state = Survey(file.beginning, sample=None)
+    with closing(survey(reader, file, state, planner, {}, also=digits.measure)) as states:
+        for state in states:
+            check_bad_records(file.name, state, reader.options)
+    check_bad_records(file.name, state := replace(state, done=True), reader.options)
+    return state
 
 
 def planner_for(reader: BatchReader, file: Input) -> Planner:
@@ -77,8 +84,11 @@ def _read_column(binding: Binding, digits: "_Digits") -> ReadColumn:
 
 
 def _guess(reader: BatchReader, file: Input, planner: Planner) -> Plan:
-    with suppress(BadFile), closing(survey(reader, file, _BEGINNING, planner, {}, one_by_one=True)) as states:
-        return planner.plan(next(states, _BEGINNING).evidence)
+    """Return the plan that the first rows give, if they give one."""
+    budget = replace(file.budget(), batch_bytes=_GUESS_BYTES, parsers=1)
+    groups = reader.map(lambda records, end: examine_chunk(records, end, {}, planner), file, Position(), budget, "")
+    with suppress(BadFile), closing(groups):
+        return planner.plan(next((found.evidence for some, _ in groups for found in some), {}))
     return Plan([])
 
 

@@ -15,7 +15,7 @@ from ladle.read import converter
 from ladle.read.batches import BatchReader
 from ladle.read.common_types import plan_of, planner_for, survey_all
 from ladle.read.cursor import Place, Surveyed, cursor_text, pack
-from ladle.read.input import Input
+from ladle.read.input import Input, LiveSource
 from ladle.read.opening import Given, finding, open_input
 from ladle.read.read_batch import MAX_DIGITS, Batch
 from ladle.read.rebatching import Limits, cut
@@ -43,10 +43,10 @@ def read_batches(
         sources = once_complete(list_sources, 0, options.lock_timeout, lambda what: None)
         for source in sources:
             source.sha256 = ""  # only a receipt wants it, and taking it would slow the survey by a tenth
-        reading = _Reading(BatchReader(options, _TRAITS, lambda: None), sources)
-        place, surveyed = (after[0], reading.resumed(after[1])) if after else (Place(), reading.surveyed())
-        for number in range(place.file, len(sources)):
-            yield from reading.batches(surveyed, place if number == place.file else Place(number), batch_size)
+        with closing(_Reading(BatchReader(options, _TRAITS, lambda: None), sources)) as reading:
+            place, surveyed = (after[0], reading.resumed(after[1])) if after else (Place(), reading.surveyed())
+            for number in range(place.file, len(sources)):
+                yield from reading.batches(surveyed, place if number == place.file else Place(number), batch_size)
 
 
 class _Reading:
@@ -54,9 +54,15 @@ class _Reading:
         self._reader, self._options, self._sources = reader, reader.options, sources
         self._settings = _short_digest(reader.settings)
         self._versions = _short_digest([(source.name, source.version) for source in sources])
+        self._file: Input | None = None
+
+    def close(self) -> None:
+        if file := self._file:
+            self._file = None
+            file.close()
 
     def surveyed(self, before: Surveyed | None = None) -> Surveyed:
-        found = survey_all(self._reader, self._files)
+        found = survey_all(self._reader, lambda: map(self._open, self._sources))
         digests = [end.digest for end in found.ends]
         if before and before.earlier != _digest_of_files(digests[: before.files - 1]):
             raise self._another_input()
@@ -84,16 +90,14 @@ class _Reading:
     def batches(self, surveyed: Surveyed, place: Place, batch_size: int) -> Iterator[Batch]:
         options, packed = self._options, pack(surveyed)
         limits = Limits(batch_size, options.memory // _BATCH_SHARE, options.reject_limit(surveyed.records))
-        with (
-            self._open(self._sources[place.file]) as file,
-            closing(self._chunks(file, surveyed, place.start)) as chunks,
-        ):
+        file = self._open(self._sources[place.file])
+        with closing(self._chunks(file, surveyed, place.start)) as chunks:
             for values, rejects, end in cut(file.name, chunks, place, limits):
                 yield Batch(values, surveyed.columns, file.name, rejects, partial(cursor_text, end, packed))
 
     def _chunks(self, file: Input, surveyed: Surveyed, start: Position) -> Generator[converter.Batch, None, None]:
         convert = converter.BatchConverter(planner_for(self._reader, file), plan_of(surveyed.columns)).batch
-        budget = file.budget()
+        budget = file.budget(writers=0)
         budget = replace(budget, batch_bytes=min(budget.batch_bytes, _MAX_CHUNK_BYTES))
         with closing(self._reader.map(convert, file, start, budget, "")) as groups:
             for chunks, _ in groups:
@@ -103,20 +107,28 @@ class _Reading:
 
     def _match(self, before: Surveyed) -> Match:
         """Compare the last file that the cursor knew with what it held, as a load does with its checkpoint."""
-        end = Position(Cursor(before.end[0]), digest=before.end[1])
-        with self._open(self._sources[before.files - 1]) as file:
-            names = dict.fromkeys(("id", "target", "source", "run", "settings"), "")
-            places = {"start": Position(), "position": end, "survey": Survey(end)}
-            checkpoint = Checkpoint(head=file.head.digest, serial=0, route=Route.DIRECT, **names, **places)  # type: ignore[arg-type]
-            return file.compare([checkpoint])[0][1]
-
-    def _files(self) -> Iterator[Input]:
-        for source in self._sources:
-            with self._open(source) as file:
-                yield file
+        file, end = self._open(self._sources[before.files - 1]), Position(Cursor(before.end[0]), digest=before.end[1])
+        checkpoint = Checkpoint(
+            id="",
+            target="",
+            source="",
+            run="",
+            settings="",
+            serial=0,
+            route=Route.DIRECT,
+            head=file.head.digest,
+            start=Position(),
+            position=end,
+            survey=Survey(end),
+        )
+        return Match.DIFFERENT if isinstance(file.source, LiveSource) else file.compare([checkpoint])[0][1]
 
     def _open(self, source: Source) -> Input:
-        return open_input(source, self._options, _RESIDENT_BYTES, lambda file: None)
+        """Return its input, which stays open until another is asked for, since a workbook is slow to open."""
+        if not self._file or self._file.source is not source:
+            self.close()
+            self._file = open_input(source, self._options, _RESIDENT_BYTES, lambda file: None)
+        return self._file
 
     def _another_input(self) -> Refused:
         name = self._sources[0].listing or self._sources[0].name
