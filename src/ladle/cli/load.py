@@ -43,7 +43,7 @@ def announcing_startup_failure(args: argparse.Namespace, origin: Origin) -> Iter
 
 
 def run(args: argparse.Namespace) -> int:
-    with stop_on_signals() as stop, Child(share_input=True) as child:
+    with stop_on_signals() as stop, args.child or Child(share_input=True) as child:
         # Each import comes as late as it can, while the child is starting on another core.
         from ladle.flows.request import requested_flow
 
