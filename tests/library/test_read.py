@@ -221,11 +221,12 @@ def test_rows_that_do_not_fit_come_in_smaller_batches():
     assert (sum(sizes), len(sizes)) == (200, 2)
 
 
-def test_leaving_early_leaves_no_thread_and_no_state(ladle_home):
-    before = threading.active_count()
+def test_leaving_early_leaves_nothing_behind(ladle_home):
+    before = threading.active_count(), pa.default_memory_pool().backend_name
     for _ in ladle.read(write("a.csv", range(50_000))):
         break
-    assert (threading.active_count(), list(ladle_home.iterdir())) == (before, [])
+    assert (threading.active_count(), pa.default_memory_pool().backend_name) == before
+    assert not list(ladle_home.iterdir())
 
 
 @pytest.mark.parametrize(

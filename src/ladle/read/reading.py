@@ -17,6 +17,7 @@ from ladle.read.common_types import plan_of, planner_for, survey_all
 from ladle.read.cursor import Place, Surveyed, cursor_text, pack
 from ladle.read.input import Input, LiveSource
 from ladle.read.opening import Given, finding, open_input
+from ladle.read.pool import frugal_pool
 from ladle.read.read_batch import MAX_DIGITS, Batch
 from ladle.read.rebatching import Limits, cut
 from ladle.schema.columns import Traits
@@ -39,7 +40,7 @@ log = logging.getLogger("ladle")
 def read_batches(
     given: Given, options: Options, batch_size: int, after: tuple[Place, Surveyed] | None
 ) -> Generator[Batch, None, None]:
-    with finding(given, options) as list_sources:
+    with frugal_pool(), finding(given, options) as list_sources:
         sources = once_complete(list_sources, 0, options.lock_timeout, lambda what: None)
         for source in sources:
             source.sha256 = ""  # only a receipt wants it, and taking it would slow the survey by a tenth

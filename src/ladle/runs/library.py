@@ -80,13 +80,16 @@ def _load(
     flow: Flow, on_progress: Callable[[Progress], object] | None, source: object = None, sink: object = None
 ) -> Summary:
     def work(heartbeat: Heartbeat) -> Ending:
+        from ladle.read.pool import frugal_pool
         from ladle.runs.work import do_flow
 
         # The caller's own memory is in the figure, so it is recorded and never judged.
         heartbeat.measured(own_memory(os.getpid()))
         heartbeat.every(MEASURE_SECONDS, lambda: heartbeat.measured(own_memory(os.getpid())))
         maintain_and_send(history)
-        summary = do_flow(flow, run.id, heartbeat, unreported=unreported_runs(history, run), source=source, sink=sink)
+        with frugal_pool():
+            unreported = unreported_runs(history, run)
+            summary = do_flow(flow, run.id, heartbeat, unreported=unreported, source=source, sink=sink)
         summary = replace(summary, run=run.id)
         if failure := failure_of(summary):
             raise failure
