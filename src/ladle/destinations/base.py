@@ -69,6 +69,10 @@ class Rows:
     await_earlier: Callable[[], object] = lambda: None
     """Returns once all batches before this one are committed. A writer calls it before it reads the table."""
 
+    @property
+    def ordinals(self) -> range:
+        return range(self.first_ordinal, self.first_ordinal + len(self.values))
+
 
 @dataclass(frozen=True)
 class Written:
@@ -132,6 +136,13 @@ class Writer(ABC):
     @abstractmethod
     def write(self, rows: Rows) -> Written:
         """Write one batch, first thing in a transaction. It may give up past `max_rejects` rejected rows."""
+
+    def write_files(self, values: pa.RecordBatch, ordinals: Sequence[range]) -> list[Written]:
+        """Like `write` for the rows of several files, where the destination `can_merge`. Each has its own ordinals.
+
+        Raise `RowRejected` if there is no telling what became of each file's rows.
+        """
+        raise NotImplementedError
 
     def write_all(self, encoded: Iterator[Any]) -> int:
         """Write many batches in one transaction and count their rows, if `pace` or `prefers_stream` asks for that."""

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
@@ -25,12 +25,21 @@ _MAX_RUNS = 100
 
 
 def already_loaded(context: LoadContext, source: Source) -> Done | None:
-    """Find, without reading it, that a file of a folder or glob is loaded and has not been touched since."""
+    return dict(loaded_files(context, [source])).get(source)
+
+
+def loaded_files(context: LoadContext, sources: Sequence[Source]) -> Iterator[tuple[Source, Done]]:
+    """Yield, without reading them, the files of a folder or glob that are loaded and have not been touched since."""
+    listed = [source for source in sources if source.listed and context.storage.current is not None]
+    loads = context.ledger.latest_finished((source.name, source.version) for source in listed)
+    for source, load in zip(listed, loads, strict=True):
+        if load and (done := _still_loaded(context, source, load)):
+            yield source, done
+
+
+def _still_loaded(context: LoadContext, source: Source, load: Checkpoint) -> Done | None:
     options, storage = context.options, context.storage.current
-    if not source.listed or storage is None:
-        return None
-    load = context.ledger.latest_finished(source.name, source.version)
-    if not load or load.settings != context.reader.settings or (load.is_cut and options.last_line == "whole"):
+    if load.settings != context.reader.settings or (load.is_cut and options.last_line == "whole"):
         return None
     if load.is_all_rejected and load.run != context.run and not (options.is_whole or context.order.is_late(source)):
         return None  # the table may have been fixed
@@ -43,15 +52,14 @@ def checkpoint_for(comparison: Comparison) -> Checkpoint | Done:
     comparison.save_findings()
     match comparison.verdict():
         case Resume(checkpoint):
-            return _resume(comparison, replace(checkpoint, sample=ledger.get(checkpoint.id).sample))
+            return _resume(comparison, checkpoint)
         case Start(retried=Checkpoint() as load) if not _may_retry(comparison, load):
             return Done(load, ours=False)
         case Start() as start:
             return _start(comparison, start)
         case Done(load) as done:
             if load.source == source.name and load.version != source.version and not comparison.is_staged(load.id):
-                with ledger.transaction():
-                    ledger.set_version(load, source.version)
+                ledger.record_version(load, source.version)
             return done
 
 
@@ -70,8 +78,7 @@ def surveyed(
         file.source.check_unchanged()
         sample = state.sample if state.done and state.sample else checkpoint.sample
         state = replace(state, sample=None) if state.done else state
-        with context.ledger.transaction():
-            return context.ledger.save(replace(checkpoint, survey=state, sample=sample))
+        return context.ledger.record(replace(checkpoint, survey=state, sample=sample))
 
     state, saved_at = checkpoint.survey, time.monotonic()
     if state.done or (first_rows_only and state.evidence):
@@ -138,9 +145,7 @@ def open_group(context: LoadContext, sources: list[Source]) -> Checkpoint:
     group = new_checkpoint(
         context, counted(len(sources), "file"), head, ledger.next_serial(head), Route.GROUP, Position()
     )
-    with ledger.transaction():
-        ledger.add(group)
-    return group
+    return ledger.record(group, is_new=True)
 
 
 def _may_retry(comparison: Comparison, load: Checkpoint) -> bool:
@@ -152,17 +157,18 @@ def _may_retry(comparison: Comparison, load: Checkpoint) -> bool:
 
 def _resume(comparison: Comparison, checkpoint: Checkpoint) -> Checkpoint:
     context, source = comparison.context, comparison.file.source
-    if checkpoint.has_progress:
+    if checkpoint.has_progress and (context.is_alone or checkpoint.position != checkpoint.survey.position):
         context.tracker.notice(f"Resuming {source.name} at line {checkpoint.position.cursor.line:,}.")
     now = source.name, source.version, context.reader.settings
     if (checkpoint.source, checkpoint.version, checkpoint.settings) != now:
         is_partly_in = checkpoint.route is Route.DIRECT and checkpoint.has_progress
         state = Survey(checkpoint.position, sample=None) if is_partly_in else Survey(checkpoint.start)
         checkpoint = replace(checkpoint, survey=state)
-    with context.ledger.transaction():
-        if context.storage.current is not None:
-            context.ledger.set_storage(checkpoint.id, context.storage.current)
-        return context.ledger.save(_of_this_run(comparison, checkpoint))
+    if (storage := context.storage.current) not in (None, checkpoint.storage):
+        with context.ledger.transaction():
+            context.ledger.set_storage(checkpoint.id, storage or "")
+        checkpoint = replace(checkpoint, storage=storage)
+    return context.ledger.record(_of_this_run(comparison, checkpoint))
 
 
 def _start(comparison: Comparison, start: Start) -> Checkpoint:
@@ -183,11 +189,11 @@ def _start(comparison: Comparison, start: Start) -> Checkpoint:
         supersedes=[stale.id for stale in start.give_up if stale.visible_rows],
         retry_of=start.retried.id if start.retried else "",
     )
-    with context.ledger.transaction():
-        for stale in start.give_up:
-            if not stale.visible_rows:
+    if unseen := [stale for stale in start.give_up if not stale.visible_rows]:
+        with context.ledger.transaction():
+            for stale in unseen:
                 give_up(context.destination, stale)
-        context.ledger.add(checkpoint)
+    checkpoint = context.ledger.record(checkpoint, is_new=True)
     if start.after:
         context.tracker.note(f"{file.name} was loaded before up to line {position.cursor.line:,}; this is the rest.")
     elif context.options.mode == "append" and (rows := sum(stale.visible_rows for stale in start.give_up)):

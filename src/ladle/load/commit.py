@@ -46,22 +46,24 @@ def commit(
     """`write` puts the rows in. `turn` waits until those before are committed, and returns their checkpoint."""
     ledger = destination.ledger
     with ledger.transaction():
-        end, counts, submitted, rejects, sample, tags = write()
-        before = turn()
-        after = replace(
-            before,
-            position=end,
-            counts=before.counts + counts,
-            submitted=before.submitted + submitted,
-            sample=before.sample and before.sample + sample,
-        )
-        after = ledger.advance(after, with_sample=sample.records > 0)
+        advance = write()
+        after = ledger.advance(advanced(turn(), advance), with_sample=advance.sample.records > 0)
         # Only now is it sure that the rejects are the file's own, and not collisions with another loader's rows.
-        check_rejects(after, rejects, destination.options)
-        ledger.rejects.mark_fixed(after, tags)
-        ledger.rejects.add(after, rejects)
+        check_rejects(after, advance.rejects, destination.options)
+        ledger.rejects.mark_fixed(after, advance.tags)
+        ledger.rejects.add(after, advance.rejects)
         source.check_unchanged()
     return after
+
+
+def advanced(before: Checkpoint, advance: Advance) -> Checkpoint:
+    return replace(
+        before,
+        position=advance.end,
+        counts=before.counts + advance.counts,
+        submitted=before.submitted + advance.submitted,
+        sample=before.sample and before.sample + advance.sample,
+    )
 
 
 def check_rejects(checkpoint: Checkpoint, latest: Sequence[Reject], options: Options) -> None:

@@ -1,13 +1,27 @@
 """Gathers what `identity.decide` needs to know of a file: from the ledger, the file's survey and the table."""
 
 from collections import deque
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from ladle.checkpoints import Position, Sample
-from ladle.checkpoints.checkpoint import LOST, UNSURE, Checkpoint, Match, Route, Status, Survey, name_of, timestamp
+from ladle.checkpoints.checkpoint import (
+    HEAD_RECORDS,
+    LOST,
+    UNSURE,
+    Checkpoint,
+    Match,
+    Route,
+    Status,
+    Survey,
+    name_of,
+    timestamp,
+)
 from ladle.destinations.base import Table
+from ladle.destinations.ledger import MAX_RECENT
+from ladle.destinations.ledger.relatives import Relatives, Traces, find_relatives
+from ladle.formats.base import UNENDED
 from ladle.load import drift, lookup, refusals
 from ladle.load.context import LoadContext
 from ladle.load.identity import Candidate, Contents, Done, Earlier, Resume, Start, decide, expects_line_break
@@ -21,8 +35,30 @@ from ladle.schema.plan import Plan, Planner
 from ladle.sources.naming import base_name
 
 
+class EarlierFiles:
+    """The surveyed files that come earlier in the same load, and are not in the table yet. They count as loaded."""
+
+    def __init__(self, ids: Container[str] = ()) -> None:
+        self.ids = ids
+        self.latest = deque[Checkpoint](maxlen=MAX_RECENT)
+        self.cut = deque[Checkpoint](maxlen=MAX_RECENT)
+        """Those that may have been cut in the last record of their head, so that a whole copy has another head."""
+
+    def add(self, checkpoint: Checkpoint) -> None:
+        self.latest.append(finished := as_if_finished(checkpoint))
+        if checkpoint.survey.rows == HEAD_RECORDS and finished.position.cursor.state == UNENDED:
+            self.cut.append(finished)
+
+
+def relatives_of(context: LoadContext, files: Sequence[Input]) -> Iterator[Relatives]:
+    traces = [Traces(file.head.digest, file.name, _name(file), file.source.size) for file in files]
+    return find_relatives(context.ledger, traces, context.reader.settings)
+
+
 class Comparison:
     """One file beside the table's earlier loads. Only `save_findings` writes."""
+
+    has_searched_table = False
 
     def __init__(
         self,
@@ -31,26 +67,21 @@ class Comparison:
         table: Table | None,
         route: Route,
         group: str = "",
-        is_staged: Callable[[str], bool] = lambda _: False,
-        staged: Sequence[Checkpoint] = (),
-        settled: Container[str] = (),
+        earlier: EarlierFiles | None = None,
+        relatives: Relatives | None = None,
         is_empty: bool = False,
     ) -> None:
-        """The files that come earlier in the same staged load count as loaded: `staged` has the latest of them,
-        as if finished. The `settled` ones can match only a file with their head, path or size.
-
-        `is_empty` is for a caller that may not note in the ledger that the table is empty.
-        """
-        self.context, self.file, self.table, self.is_staged = context, file, table, is_staged
-        self._staged = list(staged)
-        self._settled = settled
+        """`is_empty` is for a caller that may not note in the ledger that the table is empty."""
+        earlier, relatives = earlier or EarlierFiles(), relatives or next(relatives_of(context, [file]))
+        self.context, self.file, self.table, self.is_staged = context, file, table, earlier.ids.__contains__
+        self.serial, self._namesakes, self._staged = relatives.serial, relatives.namesakes, list(earlier.latest)
         self._is_empty = is_empty
         self._storages: dict[str, str] = {}
         """What has been found out about the rows of loads from before the table was rebuilt."""
         source = file.source
         self.candidate = Candidate(
             source=source.name,
-            name=name_of(base_name(source.filename), file.partition),
+            name=_name(file),
             version=source.version,
             head=file.head.digest,
             table=context.table,
@@ -66,9 +97,8 @@ class Comparison:
             owner=context.owner,
             overwritten=context.order.is_overwritten(source),
         )
-        self.serial = context.ledger.next_serial(file.head.digest)  # first, so that a checkpoint made after it collides
         context.reader.find_derived_columns(file)
-        self._earlier = self._compare()
+        self._earlier = self._compare(relatives.loads, earlier.cut)
         self._recent = self._read_recent()
         file.reject_unended_record(expects_line_break(self._recent, context.options))
 
@@ -108,6 +138,7 @@ class Comparison:
         may_overlap = columns and options.mode == "append" and options.identity != "name" and not start.offset
         planner = replace(planner, existing=planner.existing and _as_they_are(planner.existing))
         found = lookup.found_in_table(self.context, self.file, planner, state, sample, recent) if may_overlap else []
+        self.has_searched_table = bool(found)
         return Contents(sample, recent, columns - given, found)
 
     def _check_comparable(self, plan: Plan) -> None:
@@ -127,12 +158,11 @@ class Comparison:
         compared = loads if self.context.options.mode == "append" else ()
         return {load.id: load.sample for load in compared if load.sample and load.is_in_table}
 
-    def _compare(self) -> Earlier:
+    def _compare(self, stored: Sequence[Checkpoint], cut: Iterable[Checkpoint]) -> Earlier:
         file = self.file
-        related = self.context.ledger.related(file.head.digest, file.name, file.source.size, self._settled)
         if not self.table:  # the loads of a table that is gone say nothing
-            related = [load for load in related if load.route is Route.CREATE and load.status is Status.OPEN]
-        related = [as_if_finished(load) if self.is_staged(load.id) else load for load in related]
+            stored = [load for load in stored if load.route is Route.CREATE and load.status is Status.OPEN]
+        related = _distinct([*(as_if_finished(load) if self.is_staged(load.id) else load for load in stored), *cut])
         compared = file.compare([load for load in related if _is_same_part(load, file)])
         if doubted := [load for load, match in compared if match is not Match.DIFFERENT and self._needs_search(load)]:
             self._storages = dict.fromkeys((load.id for load in doubted), self._search(doubted))
@@ -170,8 +200,19 @@ class Comparison:
         return replace(load, storage=self._storages[load.id]) if load.id in self._storages else load
 
     def _read_recent(self) -> list[Checkpoint]:
-        stored = self.context.ledger.recent(self.candidate.name, self.file.name) if self.table else []
+        stored = _distinct([*self.context.ledger.recent(), *self._namesakes]) if self.table else []
         return [*reversed(self._staged), *map(self._as_found, stored)]
+
+
+def _name(file: Input) -> str:
+    return name_of(base_name(file.source.filename), file.partition)
+
+
+def _distinct(loads: Iterable[Checkpoint]) -> list[Checkpoint]:
+    first: dict[str, Checkpoint] = {}
+    for load in loads:
+        first.setdefault(load.id, load)
+    return list(first.values())
 
 
 def _interrupted(verdict: Resume | Start | Done) -> Sequence[Checkpoint]:
@@ -187,9 +228,10 @@ def _as_they_are(columns: Sequence[Column]) -> list[Column]:
 
 def as_if_finished(staged: Checkpoint) -> Checkpoint:
     """Return a staged file's checkpoint as its survey says that it will end."""
-    counts = replace(staged.counts, written=staged.survey.rows, rejected=staged.survey.bad_records)
-    ended = replace(staged, status=Status.FINISHED, position=staged.survey.position, counts=counts)
-    return replace(ended, run="", owner="", updated_at=timestamp(datetime.now(UTC)))
+    survey, now = replace(staged.survey, evidence={}), timestamp(datetime.now(UTC))
+    counts = replace(staged.counts, written=survey.rows, rejected=survey.bad_records)
+    ended = replace(staged, status=Status.FINISHED, survey=survey, position=survey.position, counts=counts)
+    return replace(ended, run="", owner="", updated_at=now)
 
 
 def _is_same_part(load: Checkpoint, file: Input) -> bool:

@@ -1,6 +1,6 @@
 """The one transaction in which staged rows become visible."""
 
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 
@@ -30,7 +30,7 @@ Files = Mapping[str, Source]
 
 def create(context: LoadContext, files: Files) -> dict[Source, FileSummary]:
     """Make the stage the table."""
-    ledger, staged, summaries = context.ledger, _announce(context, files), {}
+    ledger, staged = context.ledger, _announce(context, files)
     if context.options.is_whole and (output := context.destination.address.output) and output.exists():
         _check_staged(context, files, staged, count_old_rows(context, staged))
     with ledger.transaction():
@@ -39,11 +39,16 @@ def create(context: LoadContext, files: Files) -> dict[Source, FileSummary]:
         context.storage.table_was_made()
         # In an upsert, the records that made no row of their own have updated one.
         rows = context.destination.count_rows(staged.written) if context.options.mode == "upsert" else staged.written
-        for source, checkpoint in zip(files.values(), ledger.get_all(files), strict=True):
-            inserted = min(rows, checkpoint.counts.written)
-            counts = replace(checkpoint.counts, inserted=inserted, updated=checkpoint.counts.written - inserted)
-            summaries[source], rows = _finish(context, source, replace(checkpoint, counts=counts)), rows - inserted
-    return summaries
+        return _finish(context, files, _with_changes(ledger.get_all(files), rows))
+
+
+def _with_changes(checkpoints: Iterable[Checkpoint], rows: int) -> Iterator[Checkpoint]:
+    """Credit the table's rows to the first files as inserted."""
+    for checkpoint in checkpoints:
+        inserted = min(rows, checkpoint.counts.written)
+        rows -= inserted
+        counts = replace(checkpoint.counts, inserted=inserted, updated=checkpoint.counts.written - inserted)
+        yield replace(checkpoint, counts=counts)
 
 
 def create_empty(context: LoadContext, files: Files, converter: BatchConverter) -> None:
@@ -70,14 +75,16 @@ def merge(context: LoadContext, files: Files, converter: BatchConverter, guard: 
         if (options.mode == "replace" and not options.within) or (options.newer_by and context.storage.was_remade()):
             stage.tombstones.clear()
         kept = apply_mode(context, converter, stage, narrowing, staged.written)
-        summaries = {}
-        for number, (checkpoint_id, source) in enumerate(files.items()):
-            checkpoint = ledger.get(checkpoint_id)
-            left = checkpoint.counts.written if kept is None else kept.get(number, 0)
-            moves = stage.moved(number, left, is_last=number == len(files) - 1)
-            checkpoint = _keep_rejects(context, source, checkpoint, converter, moves)
-            supersede(context, checkpoint)
-            summaries[source] = _finish(context, source, checkpoint)
+
+        def moved_files() -> Iterator[Checkpoint]:
+            for number, checkpoint in enumerate(ledger.get_all(files)):
+                left = checkpoint.counts.written if kept is None else kept.get(number, 0)
+                moves = stage.moved(number, left, is_last=number == len(files) - 1)
+                if checkpoint.supersedes or not number:  # what else an upsert ends is the same for each file
+                    supersede(context, checkpoint)
+                yield _keep_rejects(context, files[checkpoint.id], checkpoint, converter, moves)
+
+        summaries = _finish(context, files, moved_files())
         moved = sum((file.counts for file in summaries.values()), Counts())
         if options.delete_missing and staged.written:  # keys may repeat, and a row outlives an older record
             moved = replace(moved, written=max(1, old_rows + moved.inserted - moved.deleted))
@@ -153,11 +160,11 @@ def check_replacement(context: LoadContext, name: str, new: Counts, first_reject
         raise _shrinks(f"{name} has {counted(new.written, 'row')}, less than half of what is there", context)
 
 
-def _finish(context: LoadContext, source: Source, checkpoint: Checkpoint) -> FileSummary:
+def _finish(context: LoadContext, files: Files, checkpoints: Iterable[Checkpoint]) -> dict[Source, FileSummary]:
     # A replace is whole once it is published, so its steps are due before any newer file may be listed.
     if context.options.is_whole and context.owner:
-        checkpoint = replace(checkpoint, due=Due.SQL.value)
-    return outcomes.loaded(source, context.ledger.finish(checkpoint))
+        checkpoints = (replace(checkpoint, due=Due.SQL.value) for checkpoint in checkpoints)
+    return {files[load.id]: outcomes.loaded(files[load.id], load) for load in context.ledger.finish_all(checkpoints)}
 
 
 def _announce(context: LoadContext, files: Files) -> Counts:
@@ -176,9 +183,13 @@ def _check_staged(context: LoadContext, files: Files, new: Counts, old_rows: int
     if not context.options.is_whole:
         return
     name = next(iter(files.values())).name if len(files) == 1 else "The input"
-    if cut := next((source for id_, source in files.items() if context.ledger.get(id_).is_cut), None):
-        raise refusals.cut(cut.name, context.table)
-    check_replacement(context, name, new, next(filter(None, map(context.ledger.rejects.first, files)), ""), old_rows)
+    first_reject = ""
+    for checkpoint in context.ledger.get_all(files, sampled=False):
+        if checkpoint.is_cut:
+            raise refusals.cut(checkpoint.source, context.table)
+        if checkpoint.counts.rejected and not first_reject:
+            first_reject = context.ledger.rejects.first(checkpoint.id) or ""
+    check_replacement(context, name, new, first_reject, old_rows)
 
 
 def _keep_rejects(

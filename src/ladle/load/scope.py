@@ -37,8 +37,8 @@ def sharing_files(
     sharing, before = set[Source](), None
     while len(values) != before:  # each round but the last adds a value
         before = len(values)
-        for source in (source for source in loaded if source not in sharing):
-            load = ledger.latest_finished(source.name, source.version)
+        others = [source for source in loaded if source not in sharing]
+        for source, load in zip(others, ledger.latest_finished((s.name, s.version) for s in others), strict=True):
             if is_unknown or not load or load.scope is None or len(values) > _MAX_ALL_VALUES:
                 return set(loaded)
             if not values.isdisjoint(load.scope):

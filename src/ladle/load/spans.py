@@ -36,7 +36,7 @@ class ShortSpan(NamedTuple):
         if self.batch.chunk_tags:
             return partial(self._write_fixes, writer, await_earlier)
         rows = replace(self._encoded(writer, self.batch), await_earlier=await_earlier)
-        return lambda _: _advance(self.batch, writer.write(rows))
+        return lambda _: advance_of(self.batch, writer.write(rows))
 
     def _encoded(self, writer: Writer, batch: Batch) -> Rows:
         return writer.encode(Rows(batch.values, None, self.first_ordinal, partial(blank_rejects, batch)))
@@ -48,8 +48,8 @@ class ShortSpan(NamedTuple):
         repeats = _repeats(destination, committed, batch.tags)
         if committed.route is Route.DIRECT:
             batch = replace(batch.without(repeats), skipped=batch.skipped + len(repeats))
-            return _advance(batch, writer.write(self._encoded(writer, batch)))
-        advance = _advance(batch, writer.write(self._encoded(writer, batch)))
+            return advance_of(batch, writer.write(self._encoded(writer, batch)))
+        advance = advance_of(batch, writer.write(self._encoded(writer, batch)))
         return _unstage(destination, advance, [self.first_ordinal + row for row in repeats])
 
 
@@ -125,7 +125,7 @@ def long_spans(
         for batch, ordinal in spans:
             rows = writer.encode(Rows(batch.values, None, ordinal))
             tags = {ordinal + row: tag for row, tag in batch.tags.items()}
-            return _Encoded(rows.encoded, _advance(batch, Written(len(batch.values))), tags)
+            return _Encoded(rows.encoded, advance_of(batch, Written(len(batch.values))), tags)
         return None
 
     with closing(map_threads(encode_next, repeat(None), limit=backlog, workers=1)) as results:
@@ -138,7 +138,7 @@ def long_spans(
             del first, batches, span
 
 
-def _advance(batch: Batch, written: Written) -> Advance:
+def advance_of(batch: Batch, written: Written) -> Advance:
     """Rows that the writer neither took nor rejected count as skipped."""
     rejects = [*batch.rejects, *(batch.reject(row.row or 0, row.reason) for row in written.rejected)]
     dropped = len(batch.values) - written.count - written.queued - len(written.rejected)

@@ -1,27 +1,24 @@
 """The staged route: all files go to a staging table, and one transaction publishes it."""
 
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
-from ladle.checkpoints import Checkpoint, Route, Sample, digest_of
-from ladle.checkpoints.checkpoint import HEAD_RECORDS
-from ladle.destinations.ledger import MAX_RECENT
-from ladle.destinations.sql.merge import MergeStage
+from ladle.checkpoints import Checkpoint, Route, Sample
+from ladle.destinations.ledger.relatives import Relatives
 from ladle.errors import Ambiguous, BadFile, MixedInput, Oversize, Refused, SourceError, TooManyRejects
-from ladle.formats.base import CUT, UNENDED
-from ladle.load import drift, outcomes, publish, refusals
-from ladle.load.checkpointing import admit, already_loaded, checkpoint_for, give_up, give_up_all, surveyed
-from ladle.load.comparison import Comparison, as_if_finished
+from ladle.load import outcomes, publish, refusals
+from ladle.load.bundle import in_bundles
+from ladle.load.checkpointing import admit, checkpoint_for, give_up_all, surveyed
+from ladle.load.comparison import Comparison, EarlierFiles, relatives_of
 from ladle.load.context import LoadContext
-from ladle.load.direct import converter_for, load_each
+from ladle.load.direct import converter_for, load_each, passed_over
 from ladle.load.excess import keeping_excess
+from ladle.load.filling import Filler
 from ladle.load.guard import Guard
 from ladle.load.identity import Done, are_different_tables
 from ladle.load.scope import sharing_files
-from ladle.load.write import WriteLoop
 from ladle.messages import Message
 from ladle.read.converter import BatchConverter, SampleMismatch
 from ladle.read.input import Input
@@ -38,12 +35,7 @@ def load_staged(context: LoadContext, sources: list[Source]) -> list[FileSummary
     options, has_table = context.options, context.storage.current is not None
     if options.delete_when and has_table and len(sources) > 1 and not options.atomic:  # each may have other columns
         return load_each(context, sources, lambda context, source, _: load_staged(context, [source])[0])
-    loaded = {}
-    for source in sources:
-        if done := already_loaded(context, source):
-            loaded[source] = outcomes.passed_over(source, done)
-            if done.ours:
-                context.tracker.note_drift(*drift.sentences(done.checkpoint))
+    loaded = passed_over(context, sources)
     # Where the files are all that the table holds, all are passed over, or none.
     if len(loaded) == len(sources) and not (options.replaces_all and context.ledger.count_finished() > len(loaded)):
         return list(loaded.values())
@@ -66,12 +58,12 @@ class _Staging:
         self.remembered = context.remembered_styles(new) if guard else {}
         self.files: dict[str, Source] = {}
         """The files to stage, by the id of their checkpoint. Checkpoints can be large, and stay in the ledger."""
-        self.latest = deque[Checkpoint](maxlen=MAX_RECENT)
-        """The checkpoints of the last few files, which the next one is compared with."""
-        self.settled = set[str]()
-        """The surveyed files that cannot have been cut within their head, so that a longer copy has the same one."""
-        self.unwritten = set[str]()
-        """The surveyed files that have no part in any stage."""
+        self.earlier, self.filler = EarlierFiles(self.files), Filler(context, self.stage, self.files)
+        self.evidence: Evidence = {}
+        self.planner: Planner | None = None
+        self.filled: Mapping[str, str] | None = None
+        """This and the two before it are of all surveyed files together, which count as one for the types."""
+        self.writes_early = False
 
     def run(self) -> list[FileSummary]:
         context, options, is_one = self.context, self.context.options, len(self.sources) == 1
@@ -80,7 +72,7 @@ class _Staging:
         has_scopes = options.within and any(source.listed for source in self.sources)
         if is_one and not (needs_table or has_scopes):
             converter = self._fill_from_one(self.sources[0])
-        elif converter := self._survey_all():
+        elif converter := self._survey_all(may_write=not (needs_table or has_scopes)):
             if needs_table:
                 self._note_plan(converter.plan)
                 publish.create_empty(context, self.files, converter)
@@ -88,7 +80,7 @@ class _Staging:
             if has_scopes and (sharing := sharing_files(context, converter, self.files, self.results.keys())):
                 loaded = {source: summary for source, summary in self.results.items() if source not in sharing}
                 return _Staging(context, self.sources, self.guard, loaded).run()
-            self._fill_from_many(converter)
+            self.filler.fill(converter)
         if converter:
             self._note_plan(converter.plan)
             files, guard = self.files, self.guard
@@ -116,65 +108,77 @@ class _Staging:
                     if self.table:
                         admit(comparison, replace(checkpoint, sample=checkpoint.survey.sample), planner)
                     with suppress(SampleMismatch):
-                        self._prepare(converter)
-                        self._write(file, context.ledger.get(checkpoint.id), converter)
+                        self.filler.prepare(converter)
+                        self.filler.write(file)
                         return converter
             checkpoint = surveyed(context, file, context.ledger.get(checkpoint.id), planner, comparison.samples)
             self._check_marker(file, planner, checkpoint)
             converter = self._converter(planner, checkpoint.survey.evidence, checkpoint.survey.first_reject)
             admit(comparison, checkpoint, planner)
-            self._prepare(converter)
-            self._write(file, context.ledger.get(checkpoint.id), converter)
+            self.filler.prepare(converter)
+            self.filler.write(file)
             return converter
         return None
 
-    def _fill_from_many(self, converter: BatchConverter) -> None:
-        context = self.context
-        self._prepare(converter)
-        for number, checkpoint in enumerate(context.ledger.get_all(self.files)):
-            with context.open(self.files[checkpoint.id]) as file:
-                file.reject_unended_record(checkpoint.survey.position.cursor.state == CUT)
-                context.tracker.file_ended(self._write(file, checkpoint, converter, number), is_staged=True)
+    def _survey_all(self, may_write: bool) -> BatchConverter | None:
+        """Survey every file. Small ones are staged as they come, for as long as the plan holds."""
+        context, sources = self.context, [source for source in self.sources if source not in self.results]
+        is_resumed = any(other.route in (Route.CREATE, Route.MERGE) for other in context.ledger.unfinished())
+        self.writes_early = may_write and not is_resumed
+        in_bundles(context, sources, self._survey_bundle, self._survey_alone)
+        return self._converter_for_all()
 
-    def _survey_all(self) -> BatchConverter | None:
-        """Survey every file before any is written: they count as one for the types, and a bad one must add no row."""
-        evidence: Evidence = {}
-        planner, unnamed, filled = None, set[str](), None
-        for source in (source for source in self.sources if source not in self.results):
-            with self._catching_bad_file(source), self.context.open(source) as file:
-                if checkpoint := self._checkpoint(comparison := self._compare(file)):
-                    own = self.context.planner(file, self.table, self.remembered)
-                    checkpoint = surveyed(self.context, file, checkpoint, own, comparison.samples)
-                    filled_now = own.check_beside(found := checkpoint.survey.evidence, filled)
-                    self._check_marker(file, own, checkpoint)
-                    self._check_same_table(checkpoint)
-                    admit(comparison, checkpoint, own)
-                    filled, evidence = filled_now, merge(evidence, found, later_has_rows=False)
-                    planner = planner if planner and planner.comma_separated else own
-                    unnamed.update(own.unnamed)
-                    self._note_surveyed(checkpoint)
-        if not planner or not self.files:
+    def _survey_alone(self, source: Source) -> None:
+        with self._catching_bad_file(source), self.context.open(source) as file:
+            self._survey(self._compare(file))
+
+    def _survey_bundle(self, files: Sequence[Input]) -> int:
+        taken, checkpoints = list[Input](), list[Checkpoint]()
+        for file, relatives in zip(files, relatives_of(self.context, files), strict=True):
+            with self._catching_bad_file(file.source):
+                if checkpoint := self._survey(self._compare(file, relatives)):
+                    taken.append(file)
+                    checkpoints.append(checkpoint)
+        converter = None
+        with suppress(BadFile):  # later files may settle it
+            converter = self._converter_for_all() if self.writes_early and taken else None
+        if converter:
+            self.filler.keep_up(converter, taken, checkpoints)
+            if self.filler.is_little_behind(converter):
+                self.filler.fill(converter)
+        return len(files)
+
+    def _survey(self, comparison: Comparison) -> Checkpoint | None:
+        if not (checkpoint := self._checkpoint(comparison)):
             return None
-        first, *others = self.files.values()
-        name = f"{first.name} (with {counted(len(others), 'other file')})" if others else planner.source
-        return self._converter(replace(planner, source=name, unnamed=unnamed), evidence)
+        file = comparison.file
+        own = self.context.planner(file, self.table, self.remembered)
+        checkpoint = surveyed(self.context, file, checkpoint, own, comparison.samples)
+        filled = own.check_beside(found := checkpoint.survey.evidence, self.filled)
+        self._check_marker(file, own, checkpoint)
+        self._check_same_table(checkpoint)
+        admit(comparison, checkpoint, own)
+        self.filled, self.evidence = filled, merge(self.evidence, found, later_has_rows=False)
+        earlier = self.planner or own
+        self.planner = replace(earlier if earlier.comma_separated else own, unnamed={*earlier.unnamed, *own.unnamed})
+        self.earlier.add(checkpoint)
+        return checkpoint
 
-    def _note_surveyed(self, checkpoint: Checkpoint) -> None:
-        survey = checkpoint.survey
-        self.latest.append(as_if_finished(replace(checkpoint, survey=replace(survey, evidence={}))))
-        if survey.rows != HEAD_RECORDS or survey.position.cursor.state != UNENDED:
-            self.settled.add(checkpoint.id)
-        if not checkpoint.stage and checkpoint.position == checkpoint.start:
-            self.unwritten.add(checkpoint.id)
+    def _converter_for_all(self) -> BatchConverter | None:
+        if not (planner := self.planner) or not self.files:
+            return None
+        first, others = next(iter(self.files.values())), len(self.files) - 1
+        name = f"{first.name} (with {counted(others, 'other file')})" if others else planner.source
+        return self._converter(replace(planner, source=name), self.evidence)
 
     def _check_marker(self, file: Input, planner: Planner, checkpoint: Checkpoint) -> None:
         """Raise if the file lacks the column of `--delete-when`. JSON may, once another file has shown its name."""
         if self.context.options.delete_when and (evidence := checkpoint.survey.evidence):
-            others = [*self.latest, *self.context.ledger.recently_finished()] if file.layout.keyed else []
+            others = [*self.earlier.latest, *self.context.ledger.recently_finished()] if file.layout.keyed else []
             planner.marker(evidence, is_required=all(other.settings != checkpoint.settings for other in others))
 
     def _check_same_table(self, checkpoint: Checkpoint) -> None:
-        before = next((other for other in reversed(self.latest) if other.sample and other.sample.records), None)
+        before = next((other for other in reversed(self.earlier.latest) if other.sample and other.sample.records), None)
         if not self.table and before and are_different_tables(before, checkpoint):
             give_up_all(self.context, self.files)
             raise refusals.different_tables(checkpoint.source, before.source)
@@ -192,13 +196,15 @@ class _Staging:
                 give_up_all(context, [checkpoint_id])
             is_all_or_nothing = options.atomic and not isinstance(error, Oversize)
             if context.is_alone or is_all_or_nothing or options.is_whole or isinstance(error, MixedInput):
+                if self.writes_early and self.stage.exists():
+                    with context.ledger.transaction():
+                        self.stage.drop()
                 raise
             self.files.pop(checkpoint_id or "", None)
             self.results[source] = outcomes.not_loaded(source, error)
 
-    def _compare(self, file: Input) -> Comparison:
-        is_staged = self.files.__contains__
-        return Comparison(self.context, file, self.table, self.route, "", is_staged, self.latest, self.settled)
+    def _compare(self, file: Input, relatives: Relatives | None = None) -> Comparison:
+        return Comparison(self.context, file, self.table, self.route, "", self.earlier, relatives)
 
     def _checkpoint(self, comparison: Comparison) -> Checkpoint | None:
         checkpoint, file = checkpoint_for(comparison), comparison.file
@@ -235,29 +241,3 @@ class _Staging:
             lacks = f"{planner.source} has no rows to make the table {context.table} from: "
             raise BadFile(lacks, rejected if first_reject else empty, ".")
         return converter_for(context, self.table, planner, planner.plan(evidence))
-
-    def _prepare(self, converter: BatchConverter) -> None:
-        """Keep the staging table if it was made for just this plan and these files, and else start it anew."""
-        context, ledger, plan = self.context, self.context.ledger, converter.plan
-        signature = digest_of(plan.outline(), plan.columns, converter.key, list(self.files))
-        for other in ledger.unfinished():
-            if other.route in (Route.CREATE, Route.MERGE) and other.id not in self.files:
-                with ledger.transaction():
-                    give_up(context.destination, other)
-                if other.has_progress:
-                    context.tracker.note(f"An unfinished load of {other.source} was given up; none of it was visible.")
-        if self.stage.exists() and all(checkpoint.stage == signature for checkpoint in ledger.get_all(self.files)):
-            return
-        # Two steps, since in some databases making a table commits by itself. Until the second, no load has a stage.
-        with ledger.transaction():
-            for checkpoint in ledger.get_all(id_ for id_ in self.files if id_ not in self.unwritten):
-                ledger.rejects.drop(ledger.save(checkpoint.rewound()))
-        with ledger.transaction():
-            self.stage.drop()
-            self.stage.create(converter.columns, converter.key)
-            for checkpoint in ledger.get_all(self.files):
-                ledger.save(replace(checkpoint, stage=signature, plan=plan.outline()))
-
-    def _write(self, file: Input, checkpoint: Checkpoint, converter: BatchConverter, number: int = 0) -> Counts:
-        loop = WriteLoop(self.context, file, self.stage.writer(converter.columns, converter.key))
-        return loop.run(checkpoint, converter, MergeStage.first_ordinal(number)).counts

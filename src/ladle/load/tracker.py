@@ -20,7 +20,9 @@ class Tracker:
         self.notes: list[str] = []
         self.drift: list[str] = []
         self.new_columns: list[str] = []
-        self._earlier_files, self._earlier_staged, self._estimate = Counts(), 0, Estimate()
+        self._earlier_files, self._estimate = Counts(), Estimate()
+        self.staged_files = Counts()
+        """What earlier files have put in the stage."""
         self.checkpoint: Checkpoint | None = None
         """The current file's checkpoint, as last committed."""
         self.saves = 0
@@ -49,12 +51,10 @@ class Tracker:
             self.notice(f"Waiting for {what}.")
 
     def attempt_began(self, sources: Sequence[Source] = ()) -> None:
-        self._earlier_files, self._earlier_staged, self._estimate = Counts(), 0, Estimate(sources)
+        self._earlier_files, self.staged_files, self._estimate = Counts(), Counts(), Estimate(sources)
 
-    def file_ended(self, counts: Counts, *, is_staged: bool = False) -> None:
+    def file_ended(self, counts: Counts) -> None:
         self._earlier_files += counts
-        if is_staged:
-            self._earlier_staged += counts.written
 
     def forget_checkpoint(self) -> None:
         """Keep a later failure's message from saying what the current file left in the table."""
@@ -82,14 +82,14 @@ class Tracker:
 
     def publishing(self, source: str, counts: Counts) -> None:
         self.check_stop()
-        total = counts if self._earlier_staged else self._earlier_files + counts  # staged files are in `counts`
+        total = self._earlier_files + counts  # the staged files are in `counts`
         self._watcher.progress(Progress(Phase.PUBLISHING, source, total, 0, 0, None, staged=counts.written))
 
     def published(self, source: str, counts: Counts) -> None:
-        total, self._earlier_staged = counts if self._earlier_staged else self._earlier_files + counts, 0
-        self._watcher.progress(Progress(Phase.PUBLISHING, source, total, 0, 0, None))
+        self.staged_files = Counts()
+        self._watcher.progress(Progress(Phase.PUBLISHING, source, self._earlier_files + counts, 0, 0, None))
 
     def _progress(self, phase: Phase, file: Input, counts: Counts, line: int, bytes_done: int, staged: int = 0) -> None:
-        total, size = self._earlier_files + counts, file.source.size
-        overall = self._earlier_staged + staged, self._estimate.share, self._estimate.seconds_left()
+        total, size = self._earlier_files + self.staged_files + counts, file.source.size
+        overall = self.staged_files.written + staged, self._estimate.share, self._estimate.seconds_left()
         self._watcher.progress(Progress(phase, file.name, total, line, bytes_done, size, *overall))

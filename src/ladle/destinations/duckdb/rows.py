@@ -52,14 +52,14 @@ class DuckDBRows(SqlRows):
         if not rows.values:
             return Written(0)
         values = rows.encoded or self.encode(target, rows.values)
-        ordinals = range(rows.first_ordinal, rows.first_ordinal + len(values))
         if ORDINAL not in target.columns:
-            values = values.append_column(ORDINAL.name, pa.arange(ordinals.start, ordinals.stop))
+            values = values.append_column(ORDINAL.name, pa.arange(rows.ordinals.start, rows.ordinals.stop))
         with suppress(RowRejected), self.connection.savepoint():
             return Written(self.insert_staged(target, BATCH, None, values))
 
         def insert(start: int, stop: int) -> int:
-            return self.insert_staged(target, BATCH, ordinals[start:stop], values[start:stop])
+            first, last = (values[ORDINAL.name][row].as_py() for row in (start, stop - 1))
+            return self.insert_staged(target, BATCH, range(first, last + 1), values[start:stop])
 
         return self.bisect(insert, len(values), max_rejects)
 

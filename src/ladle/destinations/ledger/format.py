@@ -10,11 +10,12 @@ from functools import lru_cache
 from typing import Any
 
 import msgspec
+import pyarrow as pa
 
 from ladle.checkpoints import Sample, digest_of
 from ladle.checkpoints.checkpoint import Checkpoint, Status, name_of, timestamp
 from ladle.destinations.base import TableName
-from ladle.destinations.sql.dialect import SqlDialect
+from ladle.destinations.sql.dialect import SqlDialect, Target
 from ladle.errors import Refused
 from ladle.schema.columns import Column, Kind
 from ladle.sources.naming import base_name
@@ -33,6 +34,7 @@ _COLUMNS_SINCE = {
 }
 """A version only adds columns that may be NULL, so an upgrade can stop anywhere and be run again. Rows keep theirs."""
 COLUMNS = tuple(name for names in _COLUMNS_SINCE.values() for name in names)
+DETAIL = COLUMNS.index("detail")
 REJECT_COLUMNS = ("load_id", "target", "source", "line", "reason", "raw")
 FIX_COLUMNS = ("fixed_by", "retried_by", "retry_of")
 """What version 2 adds to `_ladle_rejects`: the loads that took or rejected the record since, and its first reject."""
@@ -93,6 +95,15 @@ def to_row(checkpoint: Checkpoint) -> dict[str, Any]:
         "status": checkpoint.status.value,
         "detail": json.dumps(detail),  # in ASCII, which a server of any encoding can store
     }
+
+
+def to_batch(table: TableName, rows: Sequence[Mapping[str, Any]]) -> tuple[Target, pa.RecordBatch]:
+    """Return the results of `to_row` as a database's writer takes them."""
+    columns = {
+        name: pa.array([row.get(name) for row in rows], pa.int64() if name in _NUMBERS else pa.string())
+        for name in COLUMNS
+    }
+    return Target(table, list(map(column, COLUMNS))), pa.record_batch(columns)
 
 
 def from_row(values: tuple[Any, ...]) -> Checkpoint:

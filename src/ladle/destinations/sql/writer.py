@@ -1,9 +1,12 @@
 """Writes one file's batches into a table or its stage."""
 
+from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
@@ -13,6 +16,7 @@ from ladle.bisector import RowRejected
 from ladle.destinations.base import Pace, Rows, Writer, Written
 from ladle.destinations.sql.delta import Delta
 from ladle.destinations.sql.dialect import ORDINAL, Target
+from ladle.destinations.sql.matching import FILE_BITS
 from ladle.report import Counts
 
 if TYPE_CHECKING:
@@ -46,13 +50,17 @@ class SqlWriter(Writer):
         written = self._db.rows.write(self._target, rows, self._max_rejects)
         return replace(written, changes=Counts()) if self._target.key else written  # it cannot tell what it updated
 
+    def write_files(self, values: pa.RecordBatch, ordinals: Sequence[range]) -> list[Written]:
+        return _split(self.write(self._encode(self._target, Rows(values), ordinals)), ordinals)
+
     def write_all(self, encoded: Iterator[Any]) -> int:
         return self._db.rows.write_all(self._target, encoded)
 
-    def _encode(self, target: Target, rows: Rows) -> Rows:
-        values, first = rows.values, rows.first_ordinal
+    def _encode(self, target: Target, rows: Rows, ordinals: Sequence[range] = ()) -> Rows:
+        values = rows.values
         if ORDINAL in target.columns[-1:]:
-            values = values.append_column(ORDINAL.name, pa.arange(first, first + len(values)))
+            numbers = [pa.arange(some.start, some.stop) for some in ordinals or [rows.ordinals]]
+            values = values.append_column(ORDINAL.name, pa.concat_arrays(numbers))
         return replace(rows, values=values, encoded=self._db.rows.encode(target, values) if values else None)
 
 
@@ -82,9 +90,16 @@ class UpsertWriter(SqlWriter):
         return self._encode(self._batch, rows)
 
     def write(self, rows: Rows) -> Written:
+        [written] = self._upsert(rows, [rows.ordinals])
+        return written
+
+    def write_files(self, values: pa.RecordBatch, ordinals: Sequence[range]) -> list[Written]:
+        return self._upsert(self._encode(self._batch, Rows(values), ordinals), ordinals)
+
+    def _upsert(self, rows: Rows, ordinals: Sequence[range]) -> list[Written]:
         db, target, batch = self._db, self._target, self._batch.table
         if not rows.values:
-            return Written(0)
+            return [Written(0) for _ in ordinals]
         db.tables.create_temporary(batch, db.tables.stage_statement(batch, target.table, target.columns))
         staged = db.rows.write_bisecting(self._batch, rows, self._max_rejects)
         if not self._has_higher_keys(rows):
@@ -92,10 +107,14 @@ class UpsertWriter(SqlWriter):
         delta = Delta(db, target, batch, staged.count, rows.values)
         rows.await_earlier()
         delta.try_all()
+        return list(map(partial(self._moved, delta), _split(staged, ordinals), ordinals))
+
+    def _moved(self, delta: Delta, staged: Written, ordinals: range) -> Written:
+        file, first = divmod(ordinals.start, 1 << FILE_BITS)
         count, rejected, changes = 0, list(staged.rejected), Counts()
-        for moved in delta.moved(0, staged.count):
+        for moved in delta.moved(file, staged.count):
             count, changes = count + moved.count, changes + (moved.changes or Counts())
-            rejected += [RowRejected(row.reason, (row.row or 0) - rows.first_ordinal) for row in moved.rejected]
+            rejected += [RowRejected(row.reason, (row.row or 0) - first) for row in moved.rejected]
             if len(rejected) > self._max_rejects:
                 break
         return Written(count, rejected, changes=changes)
@@ -108,3 +127,19 @@ class UpsertWriter(SqlWriter):
     def _key_range(self, rows: Rows) -> tuple[int, int] | None:
         keys = rows.values[self._target.key[0]]
         return (pc.min(keys).as_py(), pc.max(keys).as_py()) if keys and pa.types.is_integer(keys.type) else None
+
+
+def _split(written: Written, files: Sequence[range]) -> list[Written]:
+    """Tell what became of each file's rows, or raise if some are neither written nor rejected."""
+    if len(files) == 1:
+        return [written]
+    *starts, total = accumulate(map(len, files), initial=0)
+    if written.count + len(written.rejected) != total:
+        raise RowRejected("there is no telling whose rows were left out")
+    rejected = [list[RowRejected]() for _ in files]
+    for row in written.rejected:
+        file = bisect_right(starts, row.row or 0) - 1
+        rejected[file].append(RowRejected(row.reason, (row.row or 0) - starts[file]))
+    return [
+        replace(written, count=len(rows) - len(own), rejected=own) for rows, own in zip(files, rejected, strict=True)
+    ]
