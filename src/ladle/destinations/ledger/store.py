@@ -49,7 +49,7 @@ class CheckpointStore:
 
     def transaction(self) -> AbstractContextManager[None]:
         self._flush()
-        return self.connection.transaction()
+        return self._transaction()
 
     def get(self, checkpoint_id: str) -> Checkpoint:
         return next(self.get_all([checkpoint_id]))
@@ -128,7 +128,7 @@ class CheckpointStore:
         """Open a transaction that ends by saving all that is deferred, and the checkpoints that are put in the list."""
         deferred = self._deferred
         assert deferred
-        with self.connection.transaction():
+        with self._transaction():
             changed = list[Checkpoint]()
             yield changed
             later = {checkpoint.id: replace(checkpoint, step=checkpoint.step + 1) for checkpoint in changed}
@@ -139,12 +139,22 @@ class CheckpointStore:
                 self._update(stamps, f"id in ({marks(versions)})", *chain(*versions.items()), *versions)
         self._deferred = _Deferred(deferred.query, deferred.expected)
 
+    @contextmanager
+    def _transaction(self) -> Iterator[None]:
+        """Inside, nothing is deferred or answered from memory."""
+        deferred, self._deferred = self._deferred, None
+        try:
+            with self.connection.transaction():
+                yield
+        finally:
+            if deferred:
+                deferred.query.cache_clear()
+            self._deferred = deferred
+
     def _flush(self) -> None:
-        if deferred := self._deferred:
-            deferred.query.cache_clear()
-            if deferred.checkpoints or deferred.versions:
-                with self.transaction_saving():
-                    pass
+        if self._deferred and (self._deferred.checkpoints or self._deferred.versions):
+            with self.transaction_saving():
+                pass
 
     # SQL, for this package alone
 
