@@ -69,7 +69,7 @@ def advanced(before: Checkpoint, advance: Advance) -> Checkpoint:
 def check_rejects(checkpoint: Checkpoint, latest: Sequence[Reject], options: Options) -> None:
     """Raise if the latest rejects, which the checkpoint counts already, take it past the limit."""
     records = checkpoint.survey.records
-    if latest and checkpoint.counts.rejected > options.reject_limit(records and max(records, checkpoint.counts.read)):
+    if latest and checkpoint.counts.rejected > options.reject_limit(records and max(records, checkpoint.counts.rows)):
         line, reason, *_ = min(latest)
         raise too_many_rejects(checkpoint, f"line {line}: {reason}", options, latest)
 

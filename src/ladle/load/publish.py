@@ -172,7 +172,7 @@ def _announce(context: LoadContext, files: Files) -> Counts:
     counts, options = Counts(), context.options
     for checkpoint in context.ledger.get_all(files):
         # Only now is a percentage known for a file that was staged with no survey.
-        if checkpoint.counts.rejected > options.reject_limit(checkpoint.counts.read):
+        if checkpoint.counts.rejected > options.reject_limit(checkpoint.counts.rows):
             raise too_many_rejects(checkpoint, context.ledger.rejects.first(checkpoint.id) or "", options)
         counts += checkpoint.counts
     context.tracker.publishing(list(files.values())[-1].name, counts)
@@ -208,9 +208,10 @@ def _keep_rejects(
                 rejects.append(batch.reject(row - first, reason))
             moved += written.counts
             # Staged rows that the table neither took nor rejected count as skipped.
-            counts = moved + Counts(rejected=staged.rejected, skipped=staged.skipped + staged.written - moved.read)
+            skipped = staged.skipped + staged.written - moved.rows
+            counts = moved + Counts(rejected=staged.rejected, skipped=skipped, extra_rows=staged.extra_rows)
             checkpoint = replace(checkpoint, counts=counts)
-            if rejects and counts.rejected > context.options.reject_limit(counts.read):
+            if rejects and counts.rejected > context.options.reject_limit(counts.rows):
                 example = f"line {rejects[0].line}: {rejects[0].reason}"
                 raise too_many_rejects(checkpoint, example, context.options, rejects)
             context.ledger.rejects.add(checkpoint, rejects)

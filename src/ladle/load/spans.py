@@ -142,8 +142,10 @@ def advance_of(batch: Batch, written: Written) -> Advance:
     """Rows that the writer neither took nor rejected count as skipped."""
     rejects = [*batch.rejects, *(batch.reject(row.row or 0, row.reason) for row in written.rejected)]
     dropped = len(batch.values) - written.count - written.queued - len(written.rejected)
-    counts = written.counts + Counts(rejected=len(batch.rejects), skipped=batch.skipped + dropped)
-    return Advance(batch.end, counts, len(batch.values), rejects, batch.sample, list(batch.tags.values()))
+    counts = Counts(rejected=len(batch.rejects), skipped=batch.skipped + dropped, extra_rows=batch.extra_rows)
+    return Advance(
+        batch.end, written.counts + counts, len(batch.values), rejects, batch.sample, list(batch.tags.values())
+    )
 
 
 def _repeats(destination: Destination, committed: Checkpoint, tags: Mapping[int, Tag]) -> list[int]:

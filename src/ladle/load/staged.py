@@ -103,7 +103,7 @@ class _Staging:
             if not self.table or (has_known_columns and not comparison.samples and not checkpoint.start.offset):
                 checkpoint = surveyed(context, file, checkpoint, planner, {}, first_rows_only=True)
                 sample = checkpoint.sample
-                was_surveyed = checkpoint.survey.done or (sample and sample.records > checkpoint.counts.read)
+                was_surveyed = checkpoint.survey.done or (sample and sample.records > checkpoint.counts.rows)
                 if not was_surveyed and (converter := self._guess(file, planner, checkpoint)):
                     if self.table:
                         admit(comparison, replace(checkpoint, sample=checkpoint.survey.sample), planner)
