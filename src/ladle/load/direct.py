@@ -16,10 +16,10 @@ from ladle.load.context import LoadContext
 from ladle.load.excess import keeping_excess
 from ladle.load.guard import Guard
 from ladle.load.identity import Done
+from ladle.load.scope import distinct_rows
 from ladle.load.write import WriteLoop
 from ladle.read.converter import BatchConverter
 from ladle.read.input import Input
-from ladle.read.sampler import joined_cells
 from ladle.report import Counts, FileSummary, Phase
 from ladle.schema.plan import Plan, Planner
 from ladle.sources import Source
@@ -156,9 +156,8 @@ class _DirectBundle(Bundle):
 
     def _repeats_rows(self, member: Member, plan: Plan) -> bool:
         """A search of the table misses the rows of this bundle, so a file that repeats some waits until they are in."""
-        values = member.batches[0].values
-        own = [values[column.name] for column in self.context.reader.own_columns(plan)]
-        rows, before = set(joined_cells(own).to_pylist()), len(self._rows)
+        own = self.context.reader.own_columns(plan)
+        rows, before = set(distinct_rows(member.batches[0].values, own).to_pylist()), len(self._rows)
         self._rows |= rows
         return len(self._rows) < before + len(rows)
 

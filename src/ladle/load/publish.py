@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from ladle.checkpoints import Checkpoint, Due
 from ladle.destinations.base import Written
@@ -28,17 +28,36 @@ Files = Mapping[str, Source]
 """The staged files, in their order, by the id of their checkpoint."""
 
 
+@dataclass
+class _Total:
+    """What the files come to together."""
+
+    context: LoadContext
+    counts: Counts = field(default_factory=Counts)
+    first_reject: str = ""
+    first_cut: str = ""
+
+    def add(self, checkpoint: Checkpoint) -> Checkpoint:
+        self.counts += checkpoint.counts
+        if checkpoint.counts.rejected and self.context.options.is_whole and not self.first_reject:
+            self.first_reject = self.context.ledger.rejects.first(checkpoint.id) or ""
+        if checkpoint.is_cut and not self.first_cut:
+            self.first_cut = checkpoint.source
+        return checkpoint
+
+
 def create(context: LoadContext, files: Files) -> dict[Source, FileSummary]:
     """Make the stage the table."""
     ledger, staged = context.ledger, _announce(context, files)
     if context.options.is_whole and (output := context.destination.address.output) and output.exists():
-        _check_staged(context, files, staged, count_old_rows(context, staged))
+        _check_staged(context, files, staged, count_old_rows(context, staged.counts))
     with ledger.transaction():
         ledger.forget_table()
         context.destination.stage().publish(files)
         context.storage.table_was_made()
         # In an upsert, the records that made no row of their own have updated one.
-        rows = context.destination.count_rows(staged.written) if context.options.mode == "upsert" else staged.written
+        rows = staged.counts.written
+        rows = context.destination.count_rows(rows) if context.options.mode == "upsert" else rows
         return _finish(context, files, _with_changes(ledger.get_all(files), rows))
 
 
@@ -64,7 +83,7 @@ def merge(context: LoadContext, files: Files, converter: BatchConverter, guard: 
     """Move the staged rows into the existing table."""
     ledger, options, stage = context.ledger, context.options, context.destination.merge_stage()
     staged, narrowing = _announce(context, files), Narrowing(context, converter, stage)
-    old_rows = count_old_rows(context, staged) if options.is_whole else 0
+    old_rows = count_old_rows(context, staged.counts) if options.is_whole else 0
     _check_staged(context, files, staged, old_rows)
     narrowing.prepare(files)
     with ledger.transaction():
@@ -74,7 +93,7 @@ def merge(context: LoadContext, files: Files, converter: BatchConverter, guard: 
                 ledger.mark_replaced(name)
         if (options.mode == "replace" and not options.within) or (options.newer_by and context.storage.was_remade()):
             stage.tombstones.clear()
-        kept = apply_mode(context, converter, stage, narrowing, staged.written)
+        kept = apply_mode(context, converter, stage, narrowing, staged.counts.written)
 
         def moved_files() -> Iterator[Checkpoint]:
             for number, checkpoint in enumerate(ledger.get_all(files)):
@@ -82,13 +101,14 @@ def merge(context: LoadContext, files: Files, converter: BatchConverter, guard: 
                 moves = stage.moved(number, left, is_last=number == len(files) - 1)
                 if checkpoint.supersedes or not number:  # what else an upsert ends is the same for each file
                     supersede(context, checkpoint)
-                yield _keep_rejects(context, files[checkpoint.id], checkpoint, converter, moves)
+                yield moved.add(_keep_rejects(context, files[checkpoint.id], checkpoint, converter, moves))
 
+        moved = _Total(context)
         summaries = _finish(context, files, moved_files())
-        moved = sum((file.counts for file in summaries.values()), Counts())
-        if options.delete_missing and staged.written:  # keys may repeat, and a row outlives an older record
-            moved = replace(moved, written=max(1, old_rows + moved.inserted - moved.deleted))
-        if moved.written < staged.written or moved.rejected > staged.rejected:
+        if options.delete_missing and staged.counts.written:  # keys may repeat, and a row outlives an older record
+            rows = old_rows + moved.counts.inserted - moved.counts.deleted
+            moved.counts = replace(moved.counts, written=max(1, rows))
+        if moved.counts.written < staged.counts.written or moved.counts.rejected > staged.counts.rejected:
             _check_staged(context, files, moved, old_rows)
         guard.check(context.destination)
         stage.drop()
@@ -167,29 +187,25 @@ def _finish(context: LoadContext, files: Files, checkpoints: Iterable[Checkpoint
     return {files[load.id]: outcomes.loaded(files[load.id], load) for load in context.ledger.finish_all(checkpoints)}
 
 
-def _announce(context: LoadContext, files: Files) -> Counts:
+def _announce(context: LoadContext, files: Files) -> _Total:
     """Report that publishing begins, and return what is staged."""
-    counts, options = Counts(), context.options
+    staged, options = _Total(context), context.options
     for checkpoint in context.ledger.get_all(files):
         # Only now is a percentage known for a file that was staged with no survey.
         if checkpoint.counts.rejected > options.reject_limit(checkpoint.counts.rows):
             raise too_many_rejects(checkpoint, context.ledger.rejects.first(checkpoint.id) or "", options)
-        counts += checkpoint.counts
-    context.tracker.publishing(list(files.values())[-1].name, counts)
-    return counts
+        staged.add(checkpoint)
+    context.tracker.publishing(list(files.values())[-1].name, staged.counts)
+    return staged
 
 
-def _check_staged(context: LoadContext, files: Files, new: Counts, old_rows: int) -> None:
+def _check_staged(context: LoadContext, files: Files, new: _Total, old_rows: int) -> None:
     if not context.options.is_whole:
         return
+    if new.first_cut:
+        raise refusals.cut(new.first_cut, context.table)
     name = next(iter(files.values())).name if len(files) == 1 else "The input"
-    first_reject = ""
-    for checkpoint in context.ledger.get_all(files, sampled=False):
-        if checkpoint.is_cut:
-            raise refusals.cut(checkpoint.source, context.table)
-        if checkpoint.counts.rejected and not first_reject:
-            first_reject = context.ledger.rejects.first(checkpoint.id) or ""
-    check_replacement(context, name, new, first_reject, old_rows)
+    check_replacement(context, name, new.counts, new.first_reject, old_rows)
 
 
 def _keep_rejects(

@@ -58,11 +58,16 @@ def _scope_of(
     with context.open(source) as file, closing(context.reader.batches(file, converter, checkpoint.start)) as batches:
         for rows in (batch.values for batch in batches if batch.values):
             context.tracker.comparing(file)
-            distinct = joined_cells(_normalised(column, rows[column.name]) for column in columns).unique()
+            distinct = distinct_rows(rows, columns)
             values.update(map(xxh32_intdigest, distinct[: MAX_VALUES + 1].to_pylist()))
             if len(values) > MAX_VALUES:
                 return None
     return sorted(values)
+
+
+def distinct_rows(rows: pa.RecordBatch, columns: Sequence[Column]) -> pa.Array:
+    """Return one value for each row that a database would tell from the others in these columns."""
+    return joined_cells(_normalised(column, rows[column.name]) for column in columns).unique()
 
 
 def _normalised(column: Column, cells: pa.Array) -> pa.Array:
