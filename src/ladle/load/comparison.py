@@ -87,6 +87,7 @@ class Comparison:
             table=context.table,
             route=route,
             appendable=file.layout.appendable,
+            is_live=file.is_live,
             listed=source.listed,
             alone=context.is_alone,
             forceable=not source.listed and not context.restores,

@@ -59,6 +59,8 @@ def found_in_table(
 
 def search(context: LoadContext, file: Input, table: Table, checkpoint: Checkpoint) -> Found | None:
     """Find what has become of a file's rows up to the checkpoint's position. None means there is no telling."""
+    if not file.can_reread:
+        return None
     planner = context.planner(file, table, context.remembered_styles([file.name], checkpoint))
     start = Survey(Position(), sample=None)
     with closing(survey(context.reader, file, start, planner, {}, checkpoint.id, one_by_one=True)) as states:

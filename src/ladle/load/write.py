@@ -68,7 +68,7 @@ class WriteLoop:
         """Commit the rest of the file, from the checkpoint's position on."""
         writer, batch_size = self.writer, self.context.options.batch_size
         self._report(checkpoint)
-        is_small = (self.file.source.size or 0) < _SMALL_FILE_BYTES and not batch_size
+        is_small = (self.file.source.size or 0) < _SMALL_FILE_BYTES and not (batch_size or self.file.is_live)
         latest = deque([checkpoint], maxlen=1)
         if not (is_small or batch_size or self.file.layout.is_tagged) and writer.prefers_stream():
             with suppress(RowRejected):  # the span's batches are gone, so they are read again to find the row
