@@ -8,7 +8,7 @@ from ladle.errors import Ambiguous
 from ladle.messages import Message, Text, Value, Way
 from ladle.schema import evidence as fact
 from ladle.schema.advice import types_reading
-from ladle.schema.columns import DATETIMES, NUMBERS, Kind
+from ladle.schema.columns import DATETIMES, NUMBERS, Column, Kind
 from ladle.schema.convert import Rules, quoted
 from ladle.schema.datetimes import DAY_FIRST, MONTH_FIRST
 from ladle.schema.evidence import Evidence, Example, Facts
@@ -90,6 +90,24 @@ def choose(facts: Facts, context: Context) -> Choice:
         return Choice(Kind.TEXT, Text(ambiguity.message), surprising=True)
     kind = {"true and false": Kind.BOOLEAN, "JSON": Kind.JSON, "bytes": Kind.BINARY}[family]
     return Choice(kind, f"all values are {family}")
+
+
+def as_declared(column: Column, facts: Facts, rules: Rules) -> Column | None:
+    """Return a new column of a source table's own type, where its values alone would give another and it holds them."""
+    traits, families = rules.traits, [name for name, members in _FAMILIES.items() if _first(facts, members)]
+    if column.kind is Kind.BOOLEAN and families == ["numbers"]:
+        are_bits = not facts.keys() & {*Shape, fact.NO_BIT} - {Shape.INTEGER}
+        return Column("", Kind.BOOLEAN) if are_bits else None
+    if column.kind is not Kind.DECIMAL:
+        return None if families else Column("", column.kind)
+    if families not in ([], ["numbers"]) or fact.SCIENTIFIC in facts:
+        return None
+    precision, scale = column.precision or 0, column.scale or 0
+    if not traits.exact_decimals and precision and not scale:  # whole numbers, which a float would not keep
+        return None if families else Column("", Kind.INTEGER)
+    if traits.exact_decimals and 0 < precision <= sum(traits.max_decimal_digits) and 0 <= scale <= min(precision, 30):
+        return Column("", Kind.DECIMAL, precision=precision, scale=scale)
+    return None if would_lose_digits(Kind.DECIMAL, facts, rules) else Column("", Kind.DECIMAL)
 
 
 def style_for(kind: Kind, facts: Facts, context: Context) -> str | None:

@@ -118,7 +118,7 @@ def _convert(values: pa.Array, origin: Origin, column: Column, style: str | None
         if (native := _native(values, column, rules)) is not None:
             return Converted(native, plain=True)
         values, origin = as_strings(values), Origin.CANONICAL
-    if column.kind is Kind.TEXT:
+    if column.kind is Kind.TEXT or (column.kind is Kind.JSON and origin is Origin.JSON):  # JSON's null is a value
         return _checked(values, _text(values, column, rules.traits))
     if column.kind in NUMBERS and origin is Origin.CANONICAL:
         style = numbers.POINT

@@ -43,6 +43,8 @@ TEXT, BOOLEAN, JSON, BINARY = "text", "boolean", "json", "binary"
 DAY, CLOCK, ZONE, EITHER_ORDER = "day", "clock", "zone", "either order"
 SHORT_YEAR, INEXACT, TOO_LONG, NAN, TOTAL = "short year", "inexact", "too long", "nan", "total"
 LONG_FRACTION, NULL_WORD, STRING = "long fraction", "null word", "string"
+NO_BIT = "no bit"
+"""A typed integer other than 0 and 1, which is all that a boolean of SQLite or MySQL may hold."""
 SCIENTIFIC = "scientific"
 """A value that the format types as a float, an infinity, or an exponent other than a small negative one."""
 QUANTITY = "quantity"
@@ -373,6 +375,7 @@ def _native_facts(values: pa.Array, rules: Rules) -> Iterator[tuple[str, int]]:
             yield from _size_facts(as_strings(values), {Shape.POINT_DECIMAL}, rules)
     elif pa.types.is_integer(given) and given != pa.uint64():
         yield Shape.INTEGER, first
+        yield from _if_any(NO_BIT, pc.or_(pc.less(values, 0), pc.greater(values, 1)))
         yield from _if_any(INEXACT, pc.greater(pc.abs(values.cast(pa.float64(), safe=False)), 2.0**53))
     elif is_binary(given):
         yield BINARY, first

@@ -13,7 +13,7 @@ class Origin(Enum):
     CANONICAL = b"canonical"
     """Numbers, booleans or ISO dates that the format typed, as exact text. A point is always the decimal mark."""
     JSON = b"json"
-    """Every value is a JSON object or array."""
+    """Every value is a JSON object or array or, from a table's JSON column, any JSON text."""
 
     def field(self, name: str, *, of_cells: bool = False) -> pa.Field:
         """With `of_cells`, each value had a type of its own, as in a workbook."""

@@ -14,6 +14,7 @@ from ladle.schema.choice import (
     AmbiguousValues,
     Choice,
     Context,
+    as_declared,
     choose,
     cited,
     expects_decimal_commas,
@@ -91,6 +92,8 @@ class Planner:
     semicolon_separated: bool = False
     has_parents: bool = False
     """It is flattened JSON, in which a null may stand for an object."""
+    declared: Mapping[str, Column] = field(default_factory=dict)
+    """The columns' own types, in a source that is a table."""
 
     def plan(self, evidence: Evidence) -> Plan:
         options = self.rules.options
@@ -265,13 +268,15 @@ class Planner:
         return dict(zip(unmatched, distinct(map(self.rules.traits.usable_name, unmatched.values())), strict=True))
 
     def _bind_new(self, source: str, name: str, facts: Facts, context: Context) -> Binding:
-        forced = context.rules.kind
+        forced, declared = context.rules.kind, None
         if forced is Kind.DECIMAL and would_lose_digits(forced, facts, self.rules):
             choice = Choice(Kind.TEXT, f"{self.rules.traits.name} keeps so many digits only as text", surprising=True)
         elif forced:
             choice = Choice(forced, Text(Option("type"), " says so"), self._style(name, forced, facts, context))
         elif self.rules.options.all_text:
             choice = Choice(Kind.TEXT, Text(Option("all_text"), " says so"))
+        elif source in self.declared and (declared := as_declared(self.declared[source], facts, self.rules)):
+            choice = Choice(declared.kind, f"the source has it as {self.declared[source].declared}")
         else:
             choice = choose(facts, context)
         note = _joined(self._nan_note(name, choice.kind, facts), _currency_note(name, facts))
@@ -284,7 +289,9 @@ class Planner:
             note = _joined(f"{source} is named {name}, to suit {self.rules.traits.name}.", note)
         settled = forced is Kind.TEXT or (not forced and (self.rules.options.all_text or fact.TEXT in facts))
         column, traits = Column(name, choice.kind), self.rules.traits
-        if choice.kind is Kind.DECIMAL and traits.usual_scale and fact.LONG_FRACTION not in facts:
+        if declared and declared.precision:
+            column = replace(declared, name=name)
+        elif choice.kind is Kind.DECIMAL and traits.usual_scale and fact.LONG_FRACTION not in facts:
             precision = traits.max_decimal_digits[0] + traits.usual_scale
             column = replace(column, precision=precision, scale=traits.usual_scale)
         if choice.kind is Kind.DECIMAL and not traits.exact_decimals:  # stored alike, so a late 1e-05 costs no refill
