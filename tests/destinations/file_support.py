@@ -15,7 +15,7 @@ from tests.support.killing import before_each_step
 
 def small_groups(patch=setattr):
     for kind in (Parquet, JsonLines):
-        patch(kind, "group_bytes", lambda self, memory: 1600)
+        patch(kind, "group_bytes", lambda self, memory: 1200)
 
 
 def load_until_killed(sources, dest, options, phase, step):

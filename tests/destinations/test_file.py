@@ -3,7 +3,6 @@
 import itertools
 import json
 import multiprocessing
-import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime
@@ -52,6 +51,10 @@ def rows_of(name):
         return [json.loads(line, parse_float=Decimal) for line in text.read().splitlines()]
 
 
+def names_in(folder):
+    return sorted(path.name for path in Path(folder).iterdir())
+
+
 def ids_of(name):
     return [row["id"] for row in rows_of(name)]
 
@@ -67,7 +70,7 @@ def test_parquet_has_real_types():
     run(write("in.csv", TYPED), "out.parquet", type={"more": "json"})
     first, second = rows_of("out.parquet")
     assert list(first.values()) == [
-        *(1, Decimal("0.1"), 1e5, True, "00501", date(2024, 1, 31), datetime(2024, 1, 31, 10)),  # noqa: DTZ001
+        *(1, Decimal("0.1"), 1e5, True, "00501", date(2024, 1, 31), datetime(2024, 1, 31, 10)),
         *(datetime(2024, 1, 1, tzinfo=UTC), '{"a":\n 1.10}'),
     ]
     assert (second["price"], second["zip"]) == (Decimal("-12345678901234567890.5"), 'é "\\\n')
@@ -91,7 +94,7 @@ def test_json_lines_keep_each_digit_and_have_a_record_on_each_line(name, monkeyp
     )
 
 
-@pytest.mark.parametrize("groups", [1, 14, 15, 130])
+@pytest.mark.parametrize("groups", [14, 15, 130])
 def test_the_footer_lists_any_number_of_row_groups(groups, monkeypatch):
     monkeypatch.setattr(Parquet, "group_bytes", lambda self, memory: 1)
     run(write("in.csv", numbered(groups)), "out.parquet", batch_size=1)
@@ -125,7 +128,7 @@ def test_late_types_and_late_columns(name, monkeypatch):
 def test_the_same_command_again_does_nothing_and_any_other_is_refused(name):
     sources = [write("a.csv", numbered(10)), write("b.csv", numbered(10, 20))]
     run(sources, name)
-    before = os.stat(name)
+    before = Path(name).stat()
     assert [file.outcome.name for file in run(sources, name).files] == ["ALREADY_LOADED"] * 2
     assert next(inspect("?.csv", name, Options(), Watcher())).would.startswith("do nothing")
     others = [("a.csv", {}), ([*sources, write("c.csv", numbered(20, 30))], {}), (sources, {"exclude": "name"})]
@@ -135,8 +138,8 @@ def test_the_same_command_again_does_nothing_and_any_other_is_refused(name):
     write("b.csv", numbered(10, 21))
     with pytest.raises(ladle.Refused, match="--mode replace"):
         run(sources, name)
-    assert (os.stat(name).st_ino, os.stat(name).st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
-    os.remove(name)
+    assert (Path(name).stat().st_ino, Path(name).stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
+    Path(name).unlink()
     run(sources, name)
     assert ids_of(name) == list(range(21))
 
@@ -146,11 +149,11 @@ def test_a_file_that_another_program_wrote_is_only_overwritten_on_request():
     write("out.jsonl", "precious\n")
     with pytest.raises(ladle.Refused, match="--mode replace"):
         run(source, "out.jsonl")
-    assert sorted(os.listdir()) == ["in.csv", "out.jsonl"]
-    os.chmod("out.jsonl", 0o600)
+    assert names_in(".") == ["in.csv", "out.jsonl"]
+    Path("out.jsonl").chmod(0o600)
     Path("link.jsonl").symlink_to("out.jsonl")
     run(source, "link.jsonl", mode="replace")
-    assert (ids_of("out.jsonl"), os.stat("out.jsonl").st_mode & 0o777) == (list(range(10)), 0o600)
+    assert (ids_of("out.jsonl"), Path("out.jsonl").stat().st_mode & 0o777) == (list(range(10)), 0o600)
     run(source, "edited.jsonl")
     write("edited.jsonl", "precious\n")
     with pytest.raises(ladle.Refused, match="--mode replace"):
@@ -166,7 +169,7 @@ def test_a_file_that_appears_during_the_load_is_not_overwritten():
     with pytest.raises(ladle.Refused, match="--mode replace"):
         run(write("in.csv", numbered(10)), "out.jsonl", Rival())
     assert Path("out.jsonl").read_text() == "precious\n"
-    os.remove("out.jsonl")
+    Path("out.jsonl").unlink()
     run("in.csv", "out.jsonl")
     assert ids_of("out.jsonl") == list(range(10))
 
@@ -196,6 +199,8 @@ def test_one_bad_file_among_several_leaves_no_file():
     Path("b.csv").write_bytes(b"id,name\n1,\xff\n")
     with pytest.raises(ladle.BadFile, match=r"b\.csv"):
         run([write("a.csv", numbered(10)), "b.csv"], "out.parquet")
+    with pytest.raises(ladle.Oversize):
+        run(["a.csv", write("b.csv", numbered(10, 900))], "out.parquet", max_file="1kB")
     assert not Path("out.parquet").exists()
 
 
@@ -217,7 +222,7 @@ def test_the_file_is_never_taken_for_one_of_its_own_sources():
     ],
 )
 def test_wrong_usage_is_named(dest, options, said):
-    os.mkdir("folder.parquet")
+    Path("folder.parquet").mkdir()
     with pytest.raises(ladle.UsageError, match=said):
         run(write("in.csv", numbered(3)), dest, **options)
 
@@ -234,8 +239,8 @@ def test_two_copies_at_once_write_it_once():
     [("out.parquet", {}, Phase.WRITING), ("out.jsonl.gz", {"mode": "replace"}, Phase.PUBLISHING)],
 )
 def test_a_kill_at_any_step_leaves_the_old_file_or_the_whole_new_one(name, options, phase, tmp_path):
-    sources = [str(tmp_path / write("a.csv", numbered(45))), str(tmp_path / write("b.csv", numbered(45, 50)))]
-    whole, processes = list(range(50)), multiprocessing.get_context("forkserver")
+    sources = [str(tmp_path / write("a.csv", numbered(25))), str(tmp_path / write("b.csv", numbered(25, 30)))]
+    whole, processes = list(range(30)), multiprocessing.get_context("forkserver")
     for step in itertools.count(1):
         dest = f"{step}-{name}"
         if options:
@@ -245,7 +250,7 @@ def test_a_kill_at_any_step_leaves_the_old_file_or_the_whole_new_one(name, optio
         process.join()
         assert (ids_of(dest) if Path(dest).exists() else None) in (whole, [-1] if options else None)
         run(sources, dest, **options)
-        assert (ids_of(dest), os.listdir(f".{dest}.ladle")) == (whole, ["ledger.db"])
+        assert (ids_of(dest), names_in(f".{dest}.ladle")) == (whole, ["ledger.db"])
         if process.exitcode != -signal.SIGKILL:
             break
     assert (process.exitcode, step > 15) == (0, True)

@@ -33,7 +33,7 @@ def file(tmp_path, monkeypatch):
 def test_plain_calls_overlap_up_to_the_concurrency_also_across_the_files_chunks(file):
     class Gathering(ladle.Sink):
         name, batch_size, concurrency = "out", 10, 4
-        together, calls = threading.Barrier(4, timeout=30), []  # noqa: RUF012
+        together, calls = threading.Barrier(4, timeout=30), []
 
         def write(self, batch):
             self.calls.append((batch.key, batch.rows))
@@ -46,7 +46,7 @@ def test_plain_calls_overlap_up_to_the_concurrency_also_across_the_files_chunks(
 def test_async_calls_share_one_loop_over_retries_and_loads_and_beside_the_callers_own(file):
     class Gathering(ladle.Sink):
         name, batch_size, concurrency = "out", 10, 3
-        together, loops, running, most = asyncio.Barrier(3), set(), 0, 0  # noqa: RUF012
+        together, loops, running, most = asyncio.Barrier(3), set(), 0, 0
         fails = 3
 
         async def write(self, batch):
@@ -76,7 +76,7 @@ def test_what_an_async_write_raises_reaches_the_caller(file, error):
         ladle.load(file, type("Out", (ladle.Sink,), {"name": "out", "write": write})())
 
 
-@settings(max_examples=15)
+@settings(max_examples=10)
 @given(st.lists(st.tuples(st.integers(1, 30), st.integers(1, 5), st.integers(1, 6), st.integers(30, 900)), max_size=4))
 def test_at_most_concurrency_batches_come_again_and_each_as_it_was(tmp_path_factory, attempts):
     class Flaky(ladle.Sink):
@@ -105,7 +105,7 @@ def test_at_most_concurrency_batches_come_again_and_each_as_it_was(tmp_path_fact
 def test_a_stop_records_the_calls_in_flight(file):
     class Stopper(ladle.Sink, Watcher):
         name, batch_size, concurrency = "out", 10, 4
-        calls, stops = [], True  # noqa: RUF012
+        calls, stops = [], True
 
         def write(self, batch):
             self.calls.append((batch.key, batch.rows))

@@ -11,7 +11,9 @@ import pytest
 
 import ladle
 from ladle.flows.flow import Flow
+from ladle.rehearse import rehearsal
 from ladle.rehearse.subjects import Load
+from ladle.rehearse.verdict import Curve
 from tests.support.databases import numbered
 
 
@@ -116,14 +118,17 @@ def test_a_load_of_one_row_is_not_said_to_have_been_killed(tmp_path):
     assert "could not be killed" in load.notes[0]
 
 
-def test_a_file_in_a_tar_archive_grows_and_keeps_its_partition(rehearse, orders):
+def test_a_file_in_a_tar_archive_grows_and_keeps_its_partition(tmp_path, orders, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Curve, "next_times", lambda self: None)
     Path("sales/day=7").mkdir(parents=True)
     with tarfile.open("sales/day=7/part.tar.gz", "w:gz") as archive:
         archive.add(orders)
     with closing(sqlite3.connect("shop.db")) as connection:
-        connection.execute("create table sales (id integer check (id > 10), email text, note text, day int not null)")
-    ran = rehearse("--json", "sales/**", "shop.db", "--table", "sales", "--times", "2")
-    assert [(kill["rows"], kill["fault"]) for kill in ran.report["kills"]] == [(90, None), (190, None)]
+        connection.execute("create table orders (id int check (id > 10), email text, note text, day int not null)")
+    flow = Flow(source=["sales/**"], destination="shop.db", options={"table": "{name}"})
+    report = rehearsal.rehearse(rehearsal.Plan(flow, times=2), print)
+    assert [(kill.rows, kill.fault) for kill in report.kills] == [(90, None), (190, None)]
 
 
 def test_a_table_as_the_source_is_told_what_to_do(rehearse):

@@ -261,6 +261,9 @@ def _check_together(flow: Flow) -> None:
     if flow.watch and any(scheme_of(name) in URL_SCHEMES and not can_list(name) for name in flow.source):
         stores = " and ".join(scheme.upper() for scheme in URL_SCHEMES if SCHEMES[scheme].can_list)
         raise BadKey("watch", f"ladle watches folders, also over {stores}. For a web address, use schedule.")
+    for key in ("watch", *flow.folders) if flow.options.get("from_table") else ():
+        if getattr(flow, key):
+            raise BadKey(key, "This is for files, and the source is a table. Leave it out, or use schedule.")
     if flow.after_sql and (flow.has_sink or is_output(flow.destination)):
         raise BadKey("after_sql", "Only a database runs SQL. Leave this out.")
     for key, folder in flow.folders.items():

@@ -14,9 +14,12 @@ from ladle.load.identity import Done
 from ladle.load.staged import load_staged
 from ladle.report import FileSummary
 from ladle.sources import Source
+from ladle.sources.base import check_size
 
 
 def load_output(context: LoadContext, sources: list[Source]) -> list[FileSummary]:
+    for source in sources:  # to skip one would leave the file without its rows for good
+        check_size(source.name, source.size, context.options.max_file)
     if written := already_written(context, sources):
         return [outcomes.passed_over(source, done) for source, done in written.items()]
     files = load_staged(context, sources)

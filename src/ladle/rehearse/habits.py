@@ -23,4 +23,4 @@ def remember(copy: Copy, loads: Sequence[Checkpoint]) -> None:
         (ledger := destination.ledger).tables.ensure()
         for load in reversed(loads):
             with ledger.transaction():
-                ledger.add(replace(load, target=ledger.target, status=Status.REPLACED, owner="", due=0))
+                ledger.add(replace(load, target=ledger.target, head=load.id, status=Status.REPLACED, owner="", due=0))

@@ -73,7 +73,7 @@ class FileDestination(Destination):
 
     @classmethod
     def scratch(cls, dest: str, options: Options, folder: Path) -> Scratch:
-        return EmptyScratch(dest, replace(options, mode="append"), folder)
+        return EmptyScratch(dest, replace(options, mode="append") if options.mode == "replace" else options, folder)
 
 
 def options_for_file(address: Address, options: Options) -> Options:

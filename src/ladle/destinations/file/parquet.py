@@ -79,6 +79,7 @@ class Parquet(FileFormat):
         try:
             with path.open("rb") as file:
                 file.seek(-_TRAILER_BYTES, os.SEEK_END)
+                # ladle: ignore[silent-skip] the caller then takes the ledger's count
                 if int.from_bytes(file.read(4), "little") > _MAX_PARSED_FOOTER_BYTES:
                     return None
                 return min(int(pq.read_metadata(file).num_rows), at_most)

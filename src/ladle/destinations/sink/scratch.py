@@ -32,19 +32,17 @@ class _LoggedCopy(Copy):
     def count_rows(self) -> int:
         """Count them as a receiver would that ignores a key which it has seen."""
         with Path(self.dest).with_name("log").open() as log:
-            # ladle: ignore[whole-read] a line for each batch of a rehearsal
+            # ladle: ignore[unbounded-accumulator] a line for each batch of a rehearsal
             return sum(int(line.split()[0]) for line in set(log))
 
 
 class SinkScratch(Scratch):
-    notes = (
-        "The sink's write was not called. A stand-in took the batches, so the memory that it needs is not counted.",
-    )
+    notes = ("The sink's write was not called. A stand-in took the batches, so the sink's own memory is not counted.",)
 
     @contextmanager
     def copy(self) -> Iterator[Copy]:
         real = sink_class(self.address.shown)
-        # Smaller ones would only take longer. What just an instance knows is not asked: making one may do anything.
+        # They are read from the class, since making an instance may do anything. Small batches only take longer.
         sizes = [_at_least_usual(real, name) for name in ("batch_size", "concurrency")]
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
             (log := Path(folder, "log")).touch()
