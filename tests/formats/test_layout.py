@@ -126,6 +126,8 @@ def test_a_header_of_two_rows_is_joined(save, header, names):
         ),
         ("2024-03-14,06:00,missing\n2024-03-14,07:00,4\n2024-03-14,08:00,5\n", "no_header"),
         ("1,2,unknown\n2,5,3\n3,7,4\n", "no_header"),
+        ("NV-4,safe\nNY-1,close\nNY-10,safe\n", "no_header"),
+        ("Ada,2023-04-15\n", "no_header"),
         ("Ada,-\nBob,3\nCy,4\n", "no_header"),
     ],
 )

@@ -7,7 +7,7 @@ from ladle.errors import BadFile
 from ladle.formats.csv.grammar import Dialect, as_option
 from ladle.formats.csv.one_column import check_is_one_column
 from ladle.formats.csv.sample import SEPARATORS, Sample
-from ladle.formats.header.grid import Grid, is_prose, is_value
+from ladle.formats.header.grid import Grid, is_prose
 from ladle.messages import Way
 from ladle.options import Options
 from ladle.schema.names import loosely
@@ -95,7 +95,7 @@ def _is_table(sample: Sample, expected: set[str]) -> bool | None:
         return grid.width > 2 or is_set_apart
     if grid.headings(top) and not grid.is_record(top):
         return True
-    if is_prose(top) or (grid.width == 2 and any(map(is_value, top))):
+    if is_prose(top) or (grid.width == 2 and grid.is_record(top)):
         return False
     if grid.width > 2 or is_set_apart or title.startswith("#"):
         return True

@@ -116,9 +116,10 @@ def _is_padded(sample: Sample, header: Header) -> bool:
 def _check_width(sample: Sample, grid: Grid, header: Header, name: str) -> None:
     """Raise if no record is as wide as the header, since a wrong reading is likelier than a file of rejects."""
     widths = [len(grid.rows[at]) for at in grid.fill if at >= header.rows.stop]
-    if len(header.names) in widths:
+    has_stray_quote = not sample.broken.isdisjoint(header.rows)
+    if len(header.names) in widths and not (has_stray_quote and sample.broken.issuperset(sample.table)):
         return
-    if not sample.broken.isdisjoint(header.rows):
+    if has_stray_quote:
         raise BadFile(
             f"{name}: a quote in the header does not close. Fix it, or check ",
             Way("separator"),

@@ -17,6 +17,7 @@ _VALUE = re.compile(
     re.IGNORECASE,
 )
 _PERIOD = re.compile(r"(19|20)\d\d(-\d\d){0,2}")
+_CODE = re.compile(r"[A-Za-z][\w -]{1,30}\d\d|[A-Za-z]+[ -]\d")
 _DATE = re.compile(r"\d[-./ ]\w+[-./ ]\d|\d:\d\d")
 _MAX_VALUE_LENGTH = 200
 _TYPICAL_ROWS = 20
@@ -61,19 +62,29 @@ class Grid:
     def is_record(self, row: Row) -> bool:
         """Return whether the row has values like those below it, which rules it out as a header."""
         if not self.typical:
-            return any(is_value(cell) and not _PERIOD.fullmatch(cell) for cell in row)
+            found = list(filter(is_value, row))
+            return bool(found) and not (len(found) > 1 and all(map(_PERIOD.fullmatch, found)))
         cells, headings = self.above_values(row), self.headings(row)
         values = {at: cell for at, cell in cells.items() if is_value(cell) and not self._names_period(cell, at)}
-        if _counts_up(list(values.values()), is_labelled=not row[0] or is_word(cells.get(0, ""))):
+        is_labelled = not row[0] or is_word(cells.get(0, ""))
+        if _counts_up(list(values.values()), is_labelled):
             return False
         if not headings:
-            return bool(values) or not all(map(is_value, cells.values()))
-        alike = [at for at, cell in values.items() if _shape(cell) in map(_shape, self.value_columns[at])]
+            return bool(values) or not all(map(is_value, cells.values())) or self._has_code(row)
+        alike = [cell for at, cell in values.items() if _shape(cell) in map(_shape, self.value_columns[at])]
+        if is_labelled and not any(map(_DATE.search, alike)):  # a record seldom has a word for its id
+            return len(alike) > len(headings)
         return len(alike) >= len(headings)
 
     def is_set_apart(self, at: int) -> bool:
         """Return whether an empty row follows this one. That means nothing where one follows every row."""
         return at + 1 not in self.fill and not (at + 2 in self.fill and at + 3 not in self.fill and at + 4 in self.fill)
+
+    def _has_code(self, row: Row) -> bool:
+        """Return whether a cell has digits, and is spelled like all below it, as `NY-4` is above `NV-12`."""
+        below = [other for other in self.typical if other is not row]
+        codes = ((at, _shape(cell)) for at, cell in enumerate(row[: self.width]) if _CODE.fullmatch(cell))
+        return len(below) > 1 and any(all(_shape(other[at]) == shape for other in below) for at, shape in codes)
 
     def _names_period(self, cell: str, column: int) -> bool:
         """Return whether it is a year, month or day above something else, as in many a report."""
@@ -126,4 +137,4 @@ def _counts_up(values: list[str], is_labelled: bool) -> bool:
 
 
 def _shape(value: str) -> str:
-    return re.sub(r"\d+", "9", value.lstrip("-+")) if value[-1].isdigit() else ""
+    return re.sub("[A-Z]", "A", re.sub(r"\d+", "9", value.lstrip("-+")))

@@ -90,7 +90,8 @@ def _has_label(row: Row) -> bool:
 
 def _is_footer(grid: Grid, at: int, body: list[int]) -> bool:
     row = grid.rows[at]
-    return (grid.fill[at] == 1 and is_word(filled(row)[0])) or _has_label(row) or _is_total(grid, at, body)
+    text = filled(row)[0].strip()
+    return (grid.fill[at] == 1 and " " in text and is_word(text)) or _has_label(row) or _is_total(grid, at, body)
 
 
 def _is_total(grid: Grid, at: int, body: list[int]) -> bool:
@@ -108,7 +109,7 @@ def _is_total(grid: Grid, at: int, body: list[int]) -> bool:
 
 def _set_apart(grid: Grid, foot: list[int], body: list[int]) -> list[int]:
     """Return the last rows from the first that is a total, or that follows a gap where the records have none."""
-    has_gaps = any(at - 1 not in grid.fill for at in body[1:3] if at not in foot)
+    has_gaps = any(at - 1 not in grid.fill for at in body[1:] if at not in foot)
     starts = (at for at in foot if (at - 1 not in grid.fill and not has_gaps) or _is_total(grid, at, body))
     return foot[foot.index(start) :] if (start := next(starts, None)) else []
 
@@ -117,7 +118,7 @@ def _starts_a_table(grid: Grid, at: int, header: Header) -> bool:
     """Return whether the row has names in all columns of values, after a gap or with one in place of an id."""
     row = grid.rows[at]
     follows_gap = at - 1 not in grid.fill or (grid.fill[at - 1] == 1 and at - 2 not in grid.fill)
-    if not (follows_gap or 0 in grid.value_columns) or any(map(is_value, row)):
+    if not (follows_gap or 0 in grid.value_columns) or any(is_value(it) or it[:1].isdigit() for it in row):
         return False
     are_names = len(set(grid.headings(row))) > 1 or (follows_gap and not set(header.names).isdisjoint(row))
     return are_names and 0 < len(grid.headings(row)) == len(grid.value_columns)

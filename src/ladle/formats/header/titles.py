@@ -57,6 +57,7 @@ def _likeliest_header(grid: Grid) -> int:
     for at, following in pairwise(full):
         row, heads = grid.rows[at], bool(grid.headings(grid.rows[following]))
         is_caption = most == 1 and grid.is_set_apart(at) and (heads or " " in filled(row)[0])
+        is_caption = is_caption and grid.rows.count(grid.rows[following]) == 1  # else the gap is a missing value
         if not (is_caption or is_dated(row) or (heads and _is_remark(row, grid.rows[following]))):
             return at
     return full[-1]
