@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
+from ladle.cli.tables import table_lines
 from ladle.cli.text import printable
 from ladle.destinations import is_output
-from ladle.report import Counts, FileSummary, Outcome, Summary
+from ladle.report import Counts, FileSummary, Outcome, Summary, is_template
 from ladle.runs import Run, rejects_command
 from ladle.units import counted, format_duration, format_size
 
@@ -18,6 +19,9 @@ def summary_lines(summary: Summary, run: Run, *, list_failed: bool = True) -> It
     is_file = is_output(summary.destination)
     has_table = summary.table and not (is_file or run.flow.has_sink)
     place = f"{summary.table} in {summary.destination}" if has_table else summary.destination
+    if is_per_table := is_template(summary.table):
+        yield from table_lines(summary, run.id)
+        loaded = earlier = []
     if loaded:
         size = sum(file.size or 0 for file in loaded)
         yield f"Loaded {_named(loaded)} ({format_size(size)}) into {place}."
@@ -42,7 +46,7 @@ def summary_lines(summary: Summary, run: Run, *, list_failed: bool = True) -> It
             yield "  Nothing was written. To load the same rows once more, name the file and add --again."
     if undone := files[Outcome.UNDONE]:
         yield f"Passed over {_named(undone)}, whose load was undone. To load such a file as it is, name it outright."
-    if not (loaded or earlier):
+    if not (loaded or earlier or is_per_table):
         yield f"Nothing was loaded into {place}."
     for title, is_left in (("Left for the next run", True), ("Skipped", False)):
         if group := [file for file in files[Outcome.SKIPPED] if file.left == is_left]:
@@ -85,7 +89,7 @@ def _columns(names: Sequence[str]) -> str:
 
 def _with_reason(file: FileSummary) -> str:
     reason = file.reason or ""
-    return reason if file.source in reason else f"{file.source}: {reason}"
+    return reason if file.label in reason else f"{file.label}: {reason}"
 
 
 def _listed(items: Sequence[str], run: Run) -> Iterator[str]:
