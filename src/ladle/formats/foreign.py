@@ -3,9 +3,13 @@
 import re
 
 from ladle.errors import BadFile
+from ladle.messages import Message, Way
 
 _EXPORT = "Export its table as CSV or Parquet, and load that."
 _CONVERT = "Convert it to CSV or JSON Lines, and load that."
+_DATABASE = Message(
+    "If it is the destination, name it last. If not, name the table to read with ", Way("from_table"), "."
+)
 _MARKUP = rb"(?i)(\xef\xbb\xbf)?\s*"
 
 _SIGNATURES = (
@@ -15,8 +19,8 @@ _SIGNATURES = (
         "Save it as .xlsx without a password, and load that.",
     ),
     (rb"%PDF-\d", "a PDF document", "Ask for the data as CSV or .xlsx."),
-    (rb"SQLite format 3\0", "a SQLite database", f"If it is the destination, name it last. If not: {_EXPORT}"),
-    (rb".{8}DUCK.\0\0\0", "a DuckDB database", f"If it is the destination, name it last. If not: {_EXPORT}"),
+    (rb"SQLite format 3\0", "a SQLite database", _DATABASE),
+    (rb".{8}DUCK.\0\0\0", "a DuckDB database", _DATABASE),
     (rb"PGDMP[\x01-\x08]", "a PostgreSQL dump", "Restore it with pg_restore."),
     (rb"PARE.{0,3}\0", "an encrypted Parquet file", "Decrypt it first."),
     (rb"ARROW1\0\0", "an Arrow (Feather) file", _EXPORT),
@@ -37,4 +41,4 @@ _SIGNATURES = (
 def refuse_foreign(name: str, head: bytes) -> None:
     for signature, kind, advice in _SIGNATURES:
         if re.match(signature, head, re.DOTALL):
-            raise BadFile(f"{name} is {kind}, which ladle does not read. {advice}")
+            raise BadFile(f"{name} is {kind}, which ladle does not read. ", advice)
