@@ -20,7 +20,7 @@ def test_importing_loads_next_to_nothing_and_the_parts_need_only_the_standard_li
     at_import, in_all = map(str.split, output.splitlines())
     assert len(at_import) < 10
     foreign = [name for name in in_all if name.partition(".")[0] not in sys.stdlib_module_names]
-    assert [name for name in foreign if not name.startswith("ladle.bounded")] == ["ladle", "ladle.load"]
+    assert [name for name in foreign if not name.startswith("ladle.bounded")] == ["ladle", "ladle.load", "ladle.read"]
 
 
 def test_type_checkers_see_the_same_names():

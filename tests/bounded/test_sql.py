@@ -4,6 +4,7 @@ import json
 import pytest
 import sqlalchemy as sa
 
+import ladle
 from ladle.bounded import Outcome, Stop, StuckCursor, sql
 
 events = sa.Table(
@@ -130,3 +131,38 @@ def test_delete_by_a_key_of_two_columns(engine):
 def test_a_table_without_a_primary_key_is_refused(engine):
     with pytest.raises(ValueError, match="primary key"):
         sql.delete_where(engine, sa.Table("heap", sa.MetaData(), sa.Column("a", sa.Integer)), sa.true())
+
+
+def made_by_ladle(engine, **options):
+    hours = [number // 3 for number in range(10)]
+    rows = [
+        {"id": number, "at": dt.datetime(2024, 1, 1, hour), "seen": dt.datetime(2024, 1, 1, hour, tzinfo=dt.UTC)}
+        for number, hour in enumerate(hours)
+    ]
+    ladle.load(rows, engine.url.render_as_string(hide_password=False), table="made", **options)
+    return sa.Table("made", sa.MetaData(), autoload_with=engine)
+
+
+@pytest.mark.parametrize("time", ["at", "seen"])
+def test_a_table_of_ladle_is_paged_by_its_times(engine, time):
+    query = sa.select(made_by_ladle(engine))
+    pages = list(sql.keyset_pages(engine, query, [time, "id"], size=2))
+    assert ids_of(pages) == list(range(10))
+    saved = dt.datetime.fromisoformat(pages[0].cursor[0].isoformat()), pages[0].cursor[1]
+    assert ids_of(sql.keyset_pages(engine, query, [time, "id"], after=saved)) == list(range(2, 10))
+
+
+@pytest.mark.parametrize(("options", "key"), [({"mode": "upsert", "key": "at,id"}, None), ({}, "id")])
+def test_rows_of_a_table_of_ladle_are_deleted_by_a_key(engine, options, key):
+    made_by_ladle(engine, **options)
+    table = sql.reflect(engine, "made")
+    result = sql.delete_where(engine, table, table.c.at < dt.datetime(2024, 1, 1, 2), key=key, size=2)
+    assert (result.outcome, result.deleted) == (Outcome.FINISHED, 6)
+
+
+def test_a_key_that_repeats_deletes_no_row_that_the_side_effect_missed(engine):
+    table, seen = made_by_ladle(engine), []
+    result = sql.delete_where(engine, table, table.c.id < 3, key="at", size=1, side_effect=seen.extend)
+    assert (result.outcome, result.deleted, len(seen)) == (Outcome.FAILED, 0, 1)
+    with pytest.raises(ValueError, match="'id', 'at', 'seen'"):
+        sql.delete_where(engine, table, table.c.id < 3, key="nope")

@@ -38,7 +38,7 @@ class _Connection(DuckDBConnection):
 
     def table(self, sql: str) -> pa.Table:
         try:
-            return self._session.execute(sql).to_arrow_table()
+            return self._session.sql(sql).to_arrow_table()
         except duckdb.Error as error:
             raise self._translate(error, writes_rows=False) from None
 
