@@ -17,7 +17,9 @@ _OUTBOUND = ("alert", "ping", "receipt_url")
 def storable(flow: Flow) -> Flow:
     """Return the flow without secrets and Python objects. Its `withheld` names the keys that were changed."""
     public: dict[str, Any] = {
-        "source": [_public_source(name) for name in flow.source],
+        "source": [
+            (_public_database if flow.options.get("from_table") else _public_source)(name) for name in flow.source
+        ],
         "destination": flow.destination if "destination" in flow.withheld else _public_destination(flow.destination),
         "options": {name: _public_option(value) for name, value in flow.options.items()},
     }
@@ -77,6 +79,14 @@ def _public_destination(dest: str) -> str:
         return _public_source(dest)
     address = Address.parse(written_part(dest))
     return address.shown if address.has_password else dest
+
+
+def _public_database(name: str) -> str:
+    """A database's URL may have its password pasted in as it is, which the rules for other sources would misread."""
+    try:
+        return _public_destination(name) if is_url(name) or "=" in name else name
+    except UsageError:
+        return "a database"
 
 
 def _public_option(value: Any) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ladle.errors import UsageError
+from ladle.messages import Way
 from ladle.sources.base import Incomplete, NothingMatched, Source, sha256_of
 
 __all__ = ["Incomplete", "NothingMatched", "Source", "sha256_of"]
@@ -103,7 +104,9 @@ def check_names(names: Sequence[str]) -> None:
     if not names or not all(names):
         raise UsageError("A source's name is empty. Give a file, a folder, a glob, a URL, or - for standard input.")
     for name in names:
-        if (scheme := scheme_of(name)) not in SCHEMES:
+        if (scheme := scheme_of(name)).startswith(("postgres", "mysql", "mariadb", "sqlite")):
+            raise UsageError("The source is a database. Name the table to read with ", Way("from_table"), ".")
+        if scheme not in SCHEMES:
             raise UsageError(
                 f"{public_name(name)} is no source that ladle reads. Give a path or an {URL_SCHEMES_IN_WORDS} URL,"
                 " or pipe the data in and give - as the source."

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.formats.base import Records, Reject, check_utf8
-from ladle.formats.csv.parser import MAYBE_CUT
+from ladle.formats.csv.faults import MAYBE_CUT
 from ladle.formats.csv.splitter import Run
 from ladle.formats.fixed.layout import PADDING, Layout
 from ladle.formats.tags import TAG_COLUMN
