@@ -14,7 +14,7 @@ from ladle.destinations.locate import locate
 from ladle.errors import BadFile, Refused
 from ladle.formats.base import CUT
 from ladle.load import refusals
-from ladle.load.checkpointing import already_loaded
+from ladle.load.checkpointing import loaded_files
 from ladle.load.comparison import Comparison
 from ladle.load.context import LoadContext
 from ladle.load.direct import converter_for
@@ -102,7 +102,7 @@ class _Inspector:
             return {}
         if context.destination.address.output:
             return already_written(context, sources)
-        loaded = {source: done for source in sources if (done := already_loaded(context, source))}
+        loaded = dict(loaded_files(context, sources))
         reads_all = context.options.replaces_all and max(len(sources), context.ledger.count_finished()) > len(loaded)
         return {} if reads_all else loaded
 

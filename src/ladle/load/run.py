@@ -15,7 +15,7 @@ from ladle.destinations.base import Destination, Table
 from ladle.destinations.locate import locate
 from ladle.destinations.sink import Sink
 from ladle.destinations.sql.dialect import split_name
-from ladle.errors import ConnectionLost, LadleError, TableChanged, UsageError
+from ladle.errors import ConnectionLost, LadleError, LostRace, TableChanged, UsageError
 from ladle.load.checkpointing import give_up
 from ladle.load.context import LoadContext
 from ladle.load.direct import load_direct, load_each
@@ -43,6 +43,8 @@ _STALE_STATISTICS = 10
 """A table is analyzed once more than one row changed for so many that did not."""
 _BACK_OFF_SECONDS = (0, 0.2, 0.5, 1, 1, 2, 2, 3, *[5] * 22)
 """Two minutes in all, counted from the last progress."""
+_MAX_RACES = 50
+"""An attempt that loses a race may have saved something first, so these are counted whatever the progress."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ def load(
         table = table_name(given, sources, options)
         if isinstance(sources[0], LiveSource):
             sources[0].check_destination(address, table)
-        failures, saves, has_connected = 0, 0, False
+        failures, races, saves, has_connected = 0, 0, 0, False
         while True:  # ends at the last back-off
             try:
                 with connect(address, table, options, tracker.waiting, run) as destination:
@@ -108,7 +110,9 @@ def load(
                 failures, saves = failures + 1 if tracker.saves == saves else 1, tracker.saves
                 if not has_connected:
                     raise
-                if failures > len(_BACK_OFF_SECONDS):
+                if isinstance(error, LostRace | TableChanged):
+                    races += 1
+                if failures > len(_BACK_OFF_SECONDS) or races > _MAX_RACES:
                     left = what_is_in(tracker.checkpoint)
                     raise ConnectionLost(error.message, " Run the same command again.", left) from None
                 if failures == 1:
