@@ -102,9 +102,10 @@ def test_the_footer_lists_any_number_of_row_groups(groups, monkeypatch):
     assert duckdb.sql(f"select count(*) from 'out.parquet' where id >= {groups - 1}").fetchall() == [(1,)]
 
 
-def test_small_files_and_batches_share_a_row_group():
+@pytest.mark.parametrize("batch_size", [50, None])
+def test_small_files_and_batches_share_a_row_group(batch_size):
     names = [write(f"{n}.csv", numbered(n * 20, n * 20 + 20)) for n in range(5)]
-    run(names, "out.parquet", batch_size=50)
+    run(names, "out.parquet", batch_size=batch_size)
     assert (pq.read_metadata("out.parquet").num_row_groups, ids_of("out.parquet")) == (1, list(range(100)))
 
 

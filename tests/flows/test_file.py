@@ -52,7 +52,7 @@ def test_a_file_as_windows_saves_it(write):
         (HEAD + 'watch = "yes"', ["true or false"]),
         (HEAD + "keep_rejects = 90", ["90d"]),
         (HEAD + 'alert = "me@example.com"', ["Apprise"]),
-        (HEAD + 'move_to = "s3://b/done"', ["local"]),
+        (HEAD + 'move_to = "s3://b/done"', ["a disk or an SFTP server"]),
         ('[flows.a]\nsource = "x.csv"', ["line 1", "needs a destination"]),
         ('[flow.a]\nsource = "x.csv"', ["line 1", "Did you mean flows?"]),
         ('[flows]\nsource = "x.csv"', ["[flows.NAME]"]),

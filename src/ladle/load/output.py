@@ -7,7 +7,7 @@ from ladle.destinations.file.base import file_exists
 from ladle.destinations.file.destination import FileDestination
 from ladle.errors import Refused, UsageError
 from ladle.load import outcomes
-from ladle.load.checkpointing import already_loaded
+from ladle.load.checkpointing import loaded_files
 from ladle.load.comparison import Comparison
 from ladle.load.context import LoadContext
 from ladle.load.identity import Done
@@ -37,9 +37,9 @@ def already_written(context: LoadContext, sources: Sequence[Source]) -> dict[Sou
         return {}
     if not destination.stage().is_published():
         raise file_exists(address)
-    written = {}
+    untouched, written = dict(loaded_files(context, sources)), {}
     for source in sources:
-        done = already_loaded(context, source) or _earlier_load(context, source)
+        done = untouched.get(source) or _earlier_load(context, source)
         if not done or done.checkpoint.settings != context.reader.settings:
             raise file_exists(address)
         written[source] = done

@@ -129,9 +129,10 @@ class FileStage(Stage):
     def _append(self, file: BinaryIO, batches: Sequence[pa.RecordBatch]) -> None:
         """Write the rows that wait, and then these, as one group."""
         schema = self._schema()
+        # ladle: ignore[unlimited-query] `add` lets less than a group wait
         stored = self._connection.query("select arrow from _ladle_waiting order by id")
         waiting = [pa.ipc.read_record_batch(arrow, schema) for (arrow,) in stored]
-        # ladle: ignore[chunk-after-load] `add` lets less than a group wait
+        # ladle: ignore[chunk-after-load] they are one group
         if rows := pa.Table.from_batches([*waiting, *batches], schema):
             entry = self._format.append(file, rows)
             self._connection.execute("insert into _ladle_groups values (?, ?, ?)", [file.tell(), len(rows), entry])

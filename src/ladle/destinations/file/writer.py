@@ -60,6 +60,10 @@ class FileWriter(Writer):
     def write(self, rows: Rows) -> Written:
         return Written(self._stage.add([rows.encoded.rows]), rows.encoded.rejected)
 
+    def write_files(self, values: pa.RecordBatch, ordinals: Sequence[range]) -> list[Written]:
+        self._stage.add([_all_rows(self.encode(Rows(values)).encoded)])
+        return [Written(len(rows)) for rows in ordinals]
+
     def write_all(self, encoded: Iterator[_Encoded]) -> int:
         return self._stage.add(map(_all_rows, encoded))
 
