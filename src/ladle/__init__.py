@@ -19,12 +19,13 @@ if TYPE_CHECKING:
     from ladle.formats.base import Reject
     from ladle.keywords import LoadOptions, ReadOptions
     from ladle.messages import Way
+    from ladle.read.pages import Pages
     from ladle.read.read_batch import Batch
     from ladle.reading import read
     from ladle.report import FileSummary, Progress, Summary
     from ladle.runs.library import load
 
-__all__ = ["FileSummary", "LoadOptions", "Progress", "Summary", "Way", "load"]
+__all__ = ["FileSummary", "LoadOptions", "Pages", "Progress", "Summary", "Way", "load"]
 __all__ += ["Batch", "ReadOptions", "Reject", "Sink", "SinkBatch", "read"]
 __all__ += ["BadFile", "ConnectionLost", "DestinationError", "Oversize", "SourceError"]
 __all__ += ["LadleError", "Refused", "Stopped", "UsageError"]
@@ -35,6 +36,7 @@ _MODULES = {
     "formats.base": ("Reject",),
     "keywords": ("LoadOptions", "ReadOptions"),
     "messages": ("Way",),
+    "read.pages": ("Pages",),
     "reading": ("Batch", "read"),
     "report": ("FileSummary", "Progress", "Summary"),
     "runs.library": ("load",),

@@ -26,7 +26,7 @@ class ReadOptions(TypedDict, total=False):
     """A function from a row to a row, or to None to skip it."""
     batch_transform: Callable[[Any], Any] | str | None
     """A function from an Arrow batch to an Arrow batch."""
-    format: Literal["csv", "tsv", "jsonl", "json", "parquet", "xlsx"] | None
+    format: Literal["csv", "tsv", "fixed", "jsonl", "json", "parquet", "xlsx"] | None
     """The format, where name and content do not tell."""
     encoding: str | None
     """The text encoding, if it is not UTF-8."""

@@ -222,6 +222,19 @@ class Options:
                 raise UsageError(
                     Option("delete_missing"), " takes the input for all rows. Leave out ", Option(name), "."
                 )
+        for name in ("order_by", "since"):
+            if name in given and not self.from_table:
+                raise UsageError(
+                    Option(name), " is for a source that is a table. Name it with ", Way("from_table"), "."
+                )
+        if self.since and self.is_whole:
+            whole = Option("delete_missing") if self.delete_missing else Option("mode", "replace")
+            raise UsageError(
+                Option("since"),
+                " takes only the new rows, so ",
+                whole,
+                " would delete the others. Leave one of them out.",
+            )
         if len(self.delete_when) > 1:
             raise UsageError(Option("delete_when"), " takes one column. To combine several, use a transform.")
         if self.load_column in self.within:

@@ -11,6 +11,7 @@ from ladle.messages import Option, Surface
 from ladle.options import FOR_READING, USAGES, Options
 from ladle.read.cursor import Place, Surveyed, parse_cursor
 from ladle.read.given import AnySource, recognise
+from ladle.read.pages import Pages
 from ladle.read.read_batch import Batch
 from ladle.read.reading import read_batches
 
@@ -34,7 +35,11 @@ def read(
             if name in USAGES and name not in FOR_READING:
                 raise UsageError(Option(name), " is for ladle.load, and not for ladle.read. Leave it out.")
         parsed, cursor = Options.parse(options), parse_cursor(after) if after else None
-        return _batches(recognise(source), parsed, batch_size, cursor)
+        if isinstance(given := recognise(source), Pages):
+            raise UsageError(
+                "Pages is for ladle.load, which stores its cursor. To read the pages, call their function."
+            )
+        return _batches(given, parsed, batch_size, cursor)
     except LadleError as error:
         error.reword(Surface.PYTHON)
         raise

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import IO, Any, Protocol, TypeGuard
 
 from ladle.errors import UsageError
+from ladle.read.pages import Pages
 from ladle.sources import is_url
 from ladle.sources.finding import MAX_FILES
 from ladle.sources.local import name_of
@@ -29,7 +30,7 @@ class Readable(Protocol):
     def read(self, size: int, /) -> str | bytes: ...
 
 
-AnySource = PathLike | Iterable[Any] | ArrowStream | Readable
+AnySource = PathLike | Iterable[Any] | ArrowStream | Readable | Pages
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,12 @@ def is_arrow(data: object) -> bool:
     return hasattr(type(data), "__arrow_c_stream__") and getattr(data, "ndim", 2) == 2  # a Series is no table
 
 
-def recognise(source: Any) -> list[str] | Rows | OpenFile:
+def recognise(source: Any) -> list[str] | Rows | OpenFile | Pages:
     """Return the source as names, rows or an open file. An iterable is told by its first item."""
     if is_name(source):
         return [os.fspath(source)]
+    if isinstance(source, Pages):
+        return source
     if is_arrow(source):
         return Rows(source)
     if hasattr(source, "readline") or (hasattr(source, "read") and not _has_batches(source)):

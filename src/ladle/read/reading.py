@@ -93,7 +93,7 @@ class _Reading:
         limits = Limits(batch_size, options.memory // _BATCH_SHARE, options.reject_limit(surveyed.records))
         file = self._open(self._sources[place.file])
         with closing(self._chunks(file, surveyed, place.start)) as chunks:
-            for values, rejects, end in cut(file.name, chunks, place, limits):
+            for values, rejects, end in cut(file.name, chunks, place, limits, file.track_positions()):
                 yield Batch(values, surveyed.columns, file.name, rejects, partial(cursor_text, end, packed))
 
     def _chunks(self, file: Input, surveyed: Surveyed, start: Position) -> Generator[converter.Batch, None, None]:

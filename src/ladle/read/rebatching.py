@@ -1,12 +1,14 @@
 """Cuts typed chunks into batches of so many rows, each with the place after it."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from operator import attrgetter
 from typing import NamedTuple
 
 import pyarrow as pa
 
+from ladle.checkpoints import Position
 from ladle.errors import TooManyRejects
 from ladle.formats.base import Reject
 from ladle.messages import Way
@@ -31,7 +33,13 @@ class Cut(NamedTuple):
     place: Place
 
 
-def cut(source: str, chunks: Iterable[Batch], place: Place, limits: Limits) -> Iterator[Cut]:
+def cut(
+    source: str,
+    chunks: Iterable[Batch],
+    place: Place,
+    limits: Limits,
+    position_before: Callable[[int], Position] | None = None,
+) -> Iterator[Cut]:
     """Yield what follows `place`, from the chunks that follow its start. They need not be those that it was cut in."""
     parts, rejects, rows, size = list[pa.RecordBatch](), list[Reject](), 0, 0
 
@@ -56,7 +64,12 @@ def cut(source: str, chunks: Iterable[Batch], place: Place, limits: Limits) -> I
                 above = bisect_left(waiting, place.line, key=_LINE)
                 rejects += waiting[:above]
                 del waiting[:above]
-            yield finished(at := stop)
+            at = given = stop
+            if position_before:  # a table may gain or lose rows before this one
+                line = _line_of(chunk, stop)
+                place = place._replace(start=position_before(line))
+                given -= bisect_left(range(stop), line, key=partial(_line_of, chunk))
+            yield finished(given)
         if at < len(values) or not parts:
             parts.append(values[at:])
         rejects += waiting
@@ -67,6 +80,10 @@ def cut(source: str, chunks: Iterable[Batch], place: Place, limits: Limits) -> I
             yield finished(to_skip)
     if rows or rejects:
         yield finished(to_skip)
+
+
+def _line_of(chunk: Batch, row: int) -> int:
+    return chunk.locations.line(row if chunk.origins is None else chunk.origins[row].as_py())
 
 
 def _too_many(source: str, limit: int, example: Reject | None) -> TooManyRejects:

@@ -17,6 +17,7 @@ from ladle.messages import Surface
 from ladle.options import Options
 from ladle.processes import own_memory
 from ladle.read.given import AnySource, OpenFile, PathLike, Rows, is_name, recognise
+from ladle.read.pages import Pages
 from ladle.report import Progress, Summary
 from ladle.runs.alerts.sender import history_session
 from ladle.runs.foreground import begin_run, record_startup_failure
@@ -118,7 +119,7 @@ def _named_flow(name: object, options: Mapping[str, object]) -> Flow:
         raise
 
 
-def _unnamed_flow(given: list[str] | Rows | OpenFile, dest: object, options: Options) -> Flow:
+def _unnamed_flow(given: list[str] | Rows | OpenFile | Pages, dest: object, options: Options) -> Flow:
     """Return the flow of a call. It has only a name for each of the program's own objects."""
     objects = {"source": not isinstance(given, list), "destination": not is_name(dest)}
     return Flow(
