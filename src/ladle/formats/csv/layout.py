@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
@@ -41,8 +42,23 @@ class Layout:
 
 
 def find_layout(content: Content, options: Options, expected: Sequence[str] = ()) -> Layout:
-    name, (top, final) = content.name, _read_top(content, options)
-    start = 0
+    """`expected` has an existing table's column names.
+
+    They bear on the dialect only where the file's own evidence misses them. So a file is read as before, once it has
+    made a table.
+    """
+    lay_out = partial(_lay_out, content, *_read_top(content, options), options, expected)
+    if expected:
+        with suppress(BadFile):
+            if (layout := lay_out(hints=())).header.is_certain:
+                return layout
+    return lay_out(hints=expected)
+
+
+def _lay_out(
+    content: Content, top: bytes, final: bool, options: Options, expected: Sequence[str], hints: Sequence[str]
+) -> Layout:
+    name, start = content.name, 0
     if named := _SEPARATOR_LINE.match(top):
         start, options = named.end(), replace(options, separator=options.separator or named[1].decode())
     for line in islice(_LINE.finditer(top), options.skip_lines or 0):
@@ -51,7 +67,7 @@ def find_layout(content: Content, options: Options, expected: Sequence[str] = ()
     usual = Dialect(
         options.separator or ("\t" if content.suffix == ".tsv" else ","), options.quote, options.escape or ""
     )
-    sample = choose_dialect(read, top[start:], usual, options, name, expected)
+    sample = choose_dialect(read, top[start:], usual, options, name, hints)
     if not final and not sample.records:
         raise Splitter(sample.grammar, name, options.max_record).too_long(1 + count_lines(top, start), top)
     if sample.broken and final and not options.escape and _ESCAPES_ONLY_QUOTES.fullmatch(top):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import zip_longest
 
 from ladle.errors import BadFile
@@ -62,8 +63,9 @@ def _locate(grid: Grid, name: Part, expected: set[str]) -> tuple[range, bool]:
     made a table.
     """
 
+    @cache
     def matches(rows: range) -> int:
-        return len(expected.intersection(map(loosely, _headings(grid, rows))))
+        return len(expected.intersection(map(loosely, header_names(filled(_headings(grid, rows))[:MAX_COLUMNS]))))
 
     places = above_records(grid) if expected else []
     full = [at for at in places if grid.fill[at] >= grid.usual_fill]
@@ -75,7 +77,7 @@ def _locate(grid: Grid, name: Part, expected: set[str]) -> tuple[range, bool]:
         if not named:
             raise
     best = max(named, key=matches)
-    return best, 2 * matches(best) > grid.fill[best.start]
+    return best, 2 * matches(best) > len(filled(_headings(grid, best)))
 
 
 def _by_looks(grid: Grid, name: Part) -> range:
