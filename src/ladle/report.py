@@ -1,6 +1,6 @@
 """What a load tells of itself, while it runs and when it is done. Importing this costs no heavy library."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from typing import Any
@@ -148,8 +148,8 @@ class Summary:
     """False if it was stored by a release that did not count `inserted` and the like."""
     new_columns: Sequence[str] = ()
     """The names of the table's columns, if this load made it."""
-    new_tables: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    """With `{name}`, the `new_columns` of each table that this load made."""
+    new_tables: Sequence[tuple[str, Sequence[str]]] = ()
+    """With `{name}`, each table that this load made, with its `new_columns`."""
     run: str = ""
     """The id of its run in the history."""
 
@@ -220,10 +220,9 @@ class Summary:
         groups: dict[str, list[FileSummary]] = {}
         for file in self.files:
             groups.setdefault(file.table or self.table, []).append(file)
-        rest = replace(self, notes=(), drift=(), new_tables={})
+        rest, made = replace(self, notes=(), drift=(), new_tables=()), dict(self.new_tables)
         return [
-            replace(rest, table=table, files=files, new_columns=self.new_tables.get(table, ()))
-            for table, files in groups.items()
+            replace(rest, table=table, files=files, new_columns=made.get(table, ())) for table, files in groups.items()
         ]
 
     def reworded(self, word: Callable[[Part], Text]) -> "Summary":
@@ -234,9 +233,13 @@ class Summary:
     def to_json(self) -> dict[str, Any]:
         """Return it as users get it, with reasons and notes as strings."""
         data = self._json(str)
+        data.pop("new_tables", None)
         if is_template(self.table):
-            counted = (each for each in self.by_table() if each.table != self.table)
-            data["tables"] = {each.table: each.counts.to_json(knows_changes=self.knows_changes) for each in counted}
+            data["tables"] = {
+                each.table: {**each.counts.to_json(knows_changes=self.knows_changes), "new_columns": each.new_columns}
+                for each in self.by_table()
+                if each.table != self.table
+            }
         return data
 
     def pack(self) -> dict[str, Any]:

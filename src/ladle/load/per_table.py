@@ -135,7 +135,7 @@ def load_per_table(
     """Call `load` for one table after another. One that fails lets the others load."""
     began, (targets, unopened) = time.monotonic(), split(sources, options, address)
     files = [not_loaded(source, error) for source, error in unopened]
-    notes, drift, new_tables, overall = list[str](), list[str](), {}, _Overall(watcher, len(targets))
+    notes, drift, new_tables, overall = list[str](), list[str](), [], _Overall(watcher, len(targets))
     for target in targets:
         try:
             target.check()
@@ -149,7 +149,7 @@ def load_per_table(
         notes = [*notes, *_left_out(target), *(Text(f"{target.table}: ", note) for note in summary.notes)]
         notes, drift = list(dict.fromkeys(notes))[:_MAX_NOTES], [*drift, *summary.drift][:_MAX_NOTES]
         if summary.new_columns:
-            new_tables[target.table] = summary.new_columns
+            new_tables.append((target.table, summary.new_columns))
         overall.table_ended(summary.counts)
     seconds = time.monotonic() - began
     return Summary(address.shown, options.table or "", files, seconds, notes, drift, new_tables=new_tables)

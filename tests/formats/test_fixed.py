@@ -1,0 +1,120 @@
+import io
+from contextlib import closing
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ladle.errors import BadFile, UsageError
+from ladle.load.admin import export_rejects
+from ladle.options import Options
+from ladle.rehearse.growth import Sample
+from ladle.sources.content import Content
+from ladle.sources.local import LocalFile
+from tests.formats.reading import read, read_every_way
+from tests.support.killing import was_killed
+
+WIDTHS = "id=3,name=6,days=3"
+
+
+@pytest.fixture
+def cut(tmp_path):
+    def cut(text, **options):
+        (path := tmp_path / "a.dat").write_bytes(text.encode() if isinstance(text, str) else text)
+        result = read_every_way(path, **{"widths": WIDTHS, **options})
+        result.values = [tuple(row.get(name) for name in result.columns) for row in result.rows]
+        result.rejected = [reject.line for reject in result.rejects]
+        return result
+
+    return cut
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_fields_are_cut_by_position_and_lose_their_padding(cut, end):
+    result = cut(end.join(['001a, "b 012', "", "  2         ", "  3Åsa 日   7   ", "\x1a"]))
+    assert result.values == [("001", 'a, "b', "012"), ("2", None, None), ("3", "Åsa 日", "7")]
+    assert (result.lines, result.skipped, result.rejects) == ([1, 3, 4], 2, [])
+
+
+@pytest.mark.parametrize(
+    ("lines", "rejected"),
+    [
+        (["1  Ann   7", "2  Bo", "3", "4  Cy    123"], []),
+        (["1  Ann   7  ", "2  Bo", "4  Cy    123"], [2]),
+        (["1  Ann   012", "2  Bo    01", "3  Cy", "4  Di      1"], [2]),
+        (["1  Ann   123", "2  Bo    1234", "3  Cy    123"], [2]),
+    ],
+    ids=["trimmed", "padded", "inside a number", "too long"],
+)
+def test_a_line_of_another_length(cut, lines, rejected):
+    result = cut("\n".join(lines) + "\n")
+    assert (result.rejected, len(result.rows)) == (rejected, len(lines) - len(rejected))
+
+
+def test_widths_that_count_bytes(cut):
+    result = cut("1  Ann   123\n2  Åsa  456\n3  Annie日7\n".replace("日7", "é45"))
+    assert (result.values, result.rejected) == ([("1", "Ann", "123"), ("2", "Åsa", "456")], [3])
+
+
+def test_another_encoding_counts_characters(cut):
+    assert cut("2  Åsa   456\n".encode("cp037"), encoding="cp037").values == [("2", "Åsa", "456")]
+
+
+def test_lines_above_and_below_the_records(cut):
+    text = "REPORT\nID Name  DAY\n--- ---- ---\n1  Ann   123\nTOTAL 1\n"
+    result = cut(text, skip_lines=1, skip_footer=1)
+    assert (result.values, result.lines) == ([("1", "Ann", "123")], [4])
+    assert len(cut(text, skip_lines=1, no_header=True).rows) == 4
+    assert cut(text, skip_lines=9).rows == cut("").rows == []
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "error", "message"),
+    [
+        ("1  Ann   12345\n", {}, BadFile, "up to 14 characters, and --widths adds up to 12"),
+        ("1  Ann   123" * 20_000, {"max_record": "100kB"}, BadFile, "no line breaks"),
+        (b"1  Ann   123\n2  \xc5sa   456\n", {}, BadFile, "line 2.*--encoding"),
+        ("", {"widths": "a=999999999"}, UsageError, "adds up to over"),
+        ("", {"widths": None, "format": "fixed"}, UsageError, "needs --widths"),
+        ("", {"separator": ";"}, UsageError, "Leave out --separator"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
+)
+def test_refusals(cut, text, options, error, message):
+    with pytest.raises(error, match=message):
+        cut(text, **options)
+
+
+@given(st.lists(st.tuples(*(st.text('ab1 é日,"\t', max_size=width) for width in (3, 6, 3))), max_size=8))
+def test_padded_values_come_back(tmp_path, records):
+    lines = [f"{one:3}{two:6}{three:3}" for one, two, three in records]
+    (path := tmp_path / "a.dat").write_text("".join(f"{line}\n" for line in lines))
+    rows = [[row.get(name, "") for name in ("id", "name", "days")] for row in read_every_way(path, widths=WIDTHS).rows]
+    assert rows == [[cell.strip(" ") for cell in record] for record in records if "".join(record).strip()]
+
+
+def test_rejects_are_exported_fixed_and_loaded(sqlite):
+    sqlite.load("  1Ann   123\n-12'=Bo  1234\n  3Cy    123\n", widths=WIDTHS, line_column="line")
+    export_rejects(sqlite.url, out := io.StringIO())
+    sqlite.load(out.getvalue().replace("1234\n", "234\n"), "fixed.txt", widths=WIDTHS, line_column="line")
+    assert sqlite.sql("select * from t where id < 0") == [(-12, "'=Bo", 234, 2)]
+    assert export_rejects(sqlite.url, io.StringIO()) == 0
+
+
+def test_each_row_lands_once_across_kills_and_a_tail(sqlite):
+    lines = [f"{number:3}Ann   123\n" for number in range(900)]
+    path, kills = sqlite.file("".join(lines[:800])), 0
+    while was_killed(sqlite, [path], 60, widths=WIDTHS, batch_size=4000):
+        assert (kills := kills + 1) < 50
+    sqlite.load("".join(lines), widths=WIDTHS)
+    assert kills and sqlite.ids() == list(range(900))
+
+
+def test_a_grown_file_keeps_its_widths_and_gets_new_keys(tmp_path):
+    (path := tmp_path / "a.dat").write_text("  8é-1   012\n  9é-2    34\n")
+    options = Options.parse({"widths": WIDTHS})
+    with closing(Content(LocalFile(path), options)) as content:
+        Sample(content, options, tmp_path, [], ["name"]).write(60, grown := tmp_path / "grown.dat")
+    result = read(grown, widths=WIDTHS)
+    assert (len(set(result.column("id"))), len(set(result.column("name")))) == (120, 120)
+    assert (set(result.column("days")), result.rejects) == ({"012", "34"}, [])
