@@ -215,6 +215,18 @@ def test_a_folder_has_one_schema_and_may_gain_later_files():
         next(ladle.read("in", after=batches[0].cursor))
 
 
+def test_a_table_continues_at_its_key_while_it_changes(db):
+    db.sql("create table t (id integer primary key, price numeric)", "create table u (id integer primary key)")
+    db.sql("insert into t values " + ", ".join(f"({id_}, 1.5)" for id_ in range(30)))
+    cursor = first_cursor(db.url, from_table="t")
+    db.sql("delete from t where id < 5", "insert into t values (30, 0.125)")
+    [batch] = ladle.read(db.url, from_table="t", after=cursor)
+    assert (ids_of([batch]), batch.arrow["price"][-1].as_py()) == (list(range(10, 31)), 0.125)
+    assert not list(ladle.read(db.url, from_table="t", after=batch.cursor))
+    with pytest.raises(ladle.Refused):
+        next(ladle.read(db.url, from_table="u", after=cursor))
+
+
 def test_rows_that_do_not_fit_come_in_smaller_batches():
     Path("a.csv").write_text("id,text\n" + "".join(f"{id_},{'x' * 100_000}\n" for id_ in range(200)))
     sizes = list(map(len, ladle.read("a.csv", memory="120MB")))

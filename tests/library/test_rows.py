@@ -93,6 +93,11 @@ def test_arrow_data_is_read_as_parquet_is():
     assert rows_of(pa.table(columns)) == rows_of("a.parquet")
 
 
+def test_an_arrow_column_with_no_value_keeps_its_type():
+    schema = pa.schema({"a": pa.int64(), "b": pa.float64(), "c": pa.timestamp("us", "UTC"), "d": pa.decimal128(38, 0)})
+    assert next(ladle.read(pa.Table.from_pylist([{}], schema))).arrow.schema == schema
+
+
 def test_rows_may_be_of_any_usual_kind():
     @dataclass
     class Part:

@@ -82,7 +82,8 @@ class _Reading:
             )
         if before.versions == self._versions:
             return before
-        match = self._match(before) if before.files <= len(self._sources) else Match.DIFFERENT
+        can_match = before.files <= len(self._sources) and not isinstance(self._sources[0], LiveSource)
+        match = self._match(before) if can_match else Match.DIFFERENT
         if match not in (Match.SAME, Match.LONGER):
             raise self._another_input()
         is_copy = match is Match.SAME and len(self._sources) == 1
@@ -122,7 +123,7 @@ class _Reading:
             position=end,
             survey=Survey(end),
         )
-        return Match.DIFFERENT if isinstance(file.source, LiveSource) else file.compare([checkpoint])[0][1]
+        return file.compare([checkpoint])[0][1]
 
     def _open(self, source: Source) -> Input:
         """Return its input, which stays open until another is asked for, since a workbook is slow to open."""

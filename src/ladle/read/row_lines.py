@@ -25,6 +25,7 @@ from ladle.formats.parquet.values import plain, to_json
 from ladle.messages import Value, Way
 from ladle.read.given import is_arrow
 from ladle.schema.cells import may_hold, per_distinct, text_of, try_cast
+from ladle.schema.columns import Column, Kind
 from ladle.schema.convert import as_strings
 from ladle.schema.names import MAX_COLUMNS, fold, header_names
 from ladle.schema.numbers import MAX_EXPONENT
@@ -37,6 +38,15 @@ _AS_IN_JSON = frozenset((str, int, bool, NoneType))
 _WHOLE_DECIMAL = pa.decimal128(38, 0)
 _ANY_MOMENT = pa.date64()
 """Stands for Python's dates and datetimes, whose ISO text tells their type."""
+_KINDS = {
+    pa.types.is_integer: Kind.INTEGER,
+    pa.types.is_floating: Kind.FLOAT,
+    pa.types.is_decimal: Kind.DECIMAL,
+    pa.types.is_boolean: Kind.BOOLEAN,
+    pa.types.is_date: Kind.DATE,
+    pa.types.is_binary: Kind.BINARY,
+    pa.types.is_nested: Kind.JSON,
+}
 _encode = msgspec.json.Encoder().encode
 
 
@@ -46,6 +56,8 @@ class RowLines:
     def __init__(self, name: str, columns: Sequence[str] = (), flattening: Flattening | None = None) -> None:
         """`name` is for messages. `columns` name the values of rows that are tuples."""
         self._name, self._columns, self._flattening, self.count = name, columns, flattening, 0
+        self.declared: dict[str, Column] = {}
+        """The types of Arrow's columns that may hold no value to tell them by."""
         self._python_types = set[tuple[object, type]]()
         self._types = defaultdict[str, set[pa.DataType]](set)
 
@@ -154,6 +166,8 @@ class RowLines:
                     f"The column {name} of {self._name} cannot be stored: ", Value(str(error)), ". Cast it or drop it."
                 ) from None
             self._note(name, pa.string() if pa.types.is_nested(values.type) else values.type)
+            if values.null_count == len(values) and (kind := _kind_of(values.type)):
+                self.declared[name] = Column(name, kind, str(values.type))
         objects = to_json(pa.StructArray.from_arrays(texts, rows.schema.names))
         if may_hold(objects, b"\n") or may_hold(objects, b"\r"):  # only between the tokens of a JSON value
             objects = pc.replace_substring_regex(objects, r"[\r\n]", " ")
@@ -185,6 +199,12 @@ def _leaf_types(rules: Flattening, fields: Mapping[Any, Any], above: Path = ()) 
             yield from _leaf_types(rules, value, path)
         else:
             yield "_".join(path), type(value)
+
+
+def _kind_of(arrow_type: pa.DataType) -> Kind | None:
+    if pa.types.is_timestamp(arrow_type):
+        return Kind.TIMESTAMPTZ if arrow_type.tz else Kind.TIMESTAMP
+    return next((kind for is_it, kind in _KINDS.items() if is_it(arrow_type)), None)
 
 
 def _restored(field: pa.Field, values: pa.Array, kinds: Set[pa.DataType]) -> tuple[pa.Field, pa.Array]:

@@ -55,7 +55,7 @@ class RowsInput(FileInput):
     ) -> None:
         options = replace(options, format="jsonl" if source.lines.count else "json", columns=())
         super().__init__(source, options, resident_bytes, reading)
-        self._lines = source.lines
+        self._lines, self.declared = source.lines, source.lines.declared
         if not source.lines.count:
             self.layout.notes = [f"{source.name} has no rows."]
 
