@@ -116,3 +116,25 @@ def test_what_only_looks_like_rows_is_not_read(tmp_path, opening, closing):
 def test_damage_among_plain_rows_is_refused(tmp_path, row):
     with pytest.raises(BadFile, match="damaged"):
         read(write_parts(tmp_path / "a.xlsx", [HEADER, *FILLER * 3, row, *FILLER * 6]), places=False)
+
+
+@pytest.mark.parametrize("comment", ["", "<!---->"])
+def test_a_row_that_claims_a_place_above_the_header_is_not_lost(tmp_path, comment):
+    late = [f'<row r="{number}"><c><v>2</v></c></row>{comment}' for number in (1, 0, 5)]
+    result = read(write_parts(tmp_path / "a.xlsx", [HEADER, *FILLER, *late, *FILLER * 2]), 9000, resuming=True)
+    assert result.column("a").count("2") == 3 and result.lines == list(range(2, 3005))
+
+
+def test_a_truth_value_is_false_only_if_it_says_so(tmp_path):
+    rows = [f'<row><c t="b"><v>{value}</v></c></row>' for value in ("0", "-1", "FALSE", "no")]
+    assert read(write_parts(tmp_path / "a.xlsx", [HEADER, *rows[:3]])).column("a") == ["false", "true", "false"]
+    with pytest.raises(BadFile, match="damaged"):
+        read(write_parts(tmp_path / "b.xlsx", [HEADER, *rows]))
+
+
+def test_shared_strings_are_found_in_memory_and_in_the_spool(tmp_path, monkeypatch):
+    monkeypatch.setattr("ladle.formats.xlsx.strings._MAX_FIRST_BYTES", 20_000)
+    order = random.Random(1).choices(range(5000), k=3000)
+    rows = [f'<row><c t="s"><v>{index}</v></c></row>' for index in order]
+    path = write_parts(tmp_path / "a.xlsx", [HEADER, *rows], [f"<si><t>word {n}</t></si>" for n in range(5000)])
+    assert read(path, places=False, skip_lines=0).column("a") == [f"word {index}" for index in order]

@@ -131,6 +131,7 @@ def test_typed_numbers_keep_their_point_among_decimal_commas():
 
 def test_native_values_are_read_by_the_spelling_unless_they_are_dates():
     assert read(pa.array([20240131]), "date:%Y%m%d") == read(pa.array([date(2024, 1, 31)]), "date:%d/%m/%Y")
+    assert read(["20240131.0", "2.0240131e7"], "date:%Y%m%d", origin=Origin.LITERAL) == [date(2024, 1, 31)] * 2
     assert read(pa.array([1.7066934e12]), "timestamp:epoch-ms") == [datetime(2024, 1, 31, 9, 30)]
     assert read(pa.array([date(2024, 3, 4), date(2024, 3, 25)]), "date:%Y-%d-%m") == [MISFIT, date(2024, 3, 25)]
 
@@ -211,6 +212,7 @@ PRICE = Column("c", Kind.DECIMAL, "numeric(6,2)", precision=6, scale=2)
                 "007": "first character",
                 "-": "--null-words",
                 "$5": "--type c=decimal:money",
+                "(2)": "c=decimal:money",
                 "5x": "(it is no number)",
             },
         ),

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from ladle.messages import Message, Option, Part, Way
 from ladle.schema import datetimes, numbers, patterns
 from ladle.schema.advice import types_reading, ways_to_type
-from ladle.schema.cells import matches, tidied
+from ladle.schema.cells import keep, matches, tidied
 from ladle.schema.columns import DATETIMES, NUMBERS, Column, Kind
 from ladle.schema.convert import Rules, as_strings, convert, misfit_reason
 from ladle.schema.layouts import layouts_of
@@ -39,7 +39,8 @@ def misfit_reasons(
             causes[row] = causes[row] or worded
         if all(causes):
             break
-    return [misfit_reason(misfits, row, column, cause) for row, cause in enumerate(causes)]
+    stated = replace(column, kind=rules.kind or column.kind)  # a new decimal may be stored as a float
+    return [misfit_reason(misfits, row, stated, cause) for row, cause in enumerate(causes)]
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,7 @@ class _Misfits:
         any_number = replace(self, rules=replace(self.rules, traits=exact))
         plain = any_number._converted(Column("", Kind.DECIMAL))
         if column.kind is Kind.INTEGER:
+            plain = plain if spelling else keep(plain, pc.invert(self._like(r"\(.*|.*-")))  # only a decimal takes these
             yield matches(plain, r".*\.\d*[1-9]\d*"), Message("it has a fraction", widen)
             yield plain.is_valid(), Message(f"it is outside {column.integers[0]} to {column.integers[-1]}", widen)
         yield plain.is_valid(), Message("it has more digits than the column keeps", widen)
@@ -101,7 +103,7 @@ class _Misfits:
                 is_read = replace(self, style=order)._fit(column)
                 yield is_read, Message(f"the column is read as {self.style}, and it needs ", Way("date_order", order))
         yield from self._other_spellings(DATETIMES)
-        yield self._like(r".*(?::\d\d|^-?\d+)\.\d{6,}[1-9].*"), "it has a fraction of a microsecond"
+        yield self._like(r".*(?::\d\d|^-?\d+)\.\d{6,}[1-9][^eE]*"), "it has a fraction of a microsecond"
         form = patterns.regex_of(spelling) if spelling else datetimes.LIKE_A_DATETIME
         yield pc.and_not(self._like(form), self._like(_STAND_IN)), "there is no such day or time"
         yield from self._unread(f"it is not spelled as {spelling}" if spelling else "it is no date")

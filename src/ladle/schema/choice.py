@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 from ladle.errors import Ambiguous
 from ladle.messages import Message, Text, Value, Way
@@ -10,7 +10,7 @@ from ladle.schema import evidence as fact
 from ladle.schema.advice import types_reading
 from ladle.schema.columns import DATETIMES, NUMBERS, Column, Kind
 from ladle.schema.convert import Rules, quoted
-from ladle.schema.datetimes import DAY_FIRST, MONTH_FIRST
+from ladle.schema.datetimes import DAY_FIRST, LIKE_A_DATETIME, MONTH_FIRST
 from ladle.schema.evidence import Evidence, Example, Facts
 from ladle.schema.numbers import COMMA, POINT, Shape
 from ladle.spellings import MONEY
@@ -28,7 +28,6 @@ _ONLY_POINT = [shape for shape in Shape if not shape.comma]
 _ONLY_COMMA = [shape for shape in Shape if not shape.point]
 _EITHER_MARK = [Shape.AMBIGUOUS_COMMA, Shape.AMBIGUOUS_POINT]
 _ALMOST_A_NUMBER = re.compile(r"\W{0,3}\d[\d.,．' ]*(?:\W{0,3}| [^\W\d]{1,3})")  # noqa: RUF001
-_DIGITS = re.compile(r"\d+(?:\.\d+)?")
 _STAND_IN = re.compile(r"[^\w\s]{1,3}|#[A-Z/0]+[!?]|.*\d.*")
 _EITHER_ORDER = Message(Way("date_order", DAY_FIRST), " or ", Way("date_order", MONTH_FIRST))
 
@@ -58,8 +57,6 @@ class Choice:
     """The column is text, although it looks like something else."""
     types: tuple[str, ...] = ()
     """The values of the option `type` that would read it as that."""
-    remark: Message = field(default_factory=Message)
-    """What its reader should know of how its values are read."""
 
 
 def choose(facts: Facts, context: Context) -> Choice:
@@ -83,7 +80,8 @@ def choose(facts: Facts, context: Context) -> Choice:
         return Choice(Kind.TEXT, reason, surprising=True, types=types if families[1][1] == "text" else ())
     try:
         if family == "numbers":
-            return _in_a_ledger(facts, context) if _first(facts, _NEGATED) else _number(facts, context)
+            negated = first_negated(facts)
+            return _in_a_ledger(facts, negated, context) if negated else _number(facts, context)
         if family == "dates":
             return _datetime(facts, context)
     except AmbiguousValues as ambiguity:
@@ -141,8 +139,9 @@ def may_be_codes(facts: Facts) -> bool:
 
 
 def _types_reading(example: Example | None) -> tuple[str, ...]:
-    """Digits alone are more likely an id than a date."""
-    return types_reading(example.value) if example and not _DIGITS.fullmatch(example.value) else ()
+    """Return the spellings worth a note. Digits alone are more likely an id, and a usual date needs no pattern."""
+    types = types_reading(example.value) if example else ()
+    return () if example and types and re.fullmatch(rf"[\d.]+|{LIKE_A_DATETIME}", example.value) else types
 
 
 def _marked_as_text(facts: Facts, types: tuple[str, ...]) -> Choice:
@@ -152,18 +151,23 @@ def _marked_as_text(facts: Facts, types: tuple[str, ...]) -> Choice:
     return Choice(Kind.TEXT, "the file marks values in it as text", surprising=bool(types), types=types)
 
 
+def first_negated(facts: Facts) -> Example | None:
+    """Return the first number whose sign is written as in a ledger."""
+    return _first(facts, _NEGATED)
+
+
 def _signed(facts: Facts) -> Facts:
     """Return the facts as if each number had its minus in front."""
     return {shape.value: facts[name] for name, shape in _NEGATED.items() if name in facts} | facts
 
 
-def _in_a_ledger(facts: Facts, context: Context) -> Choice:
+def _in_a_ledger(facts: Facts, first: Example, context: Context) -> Choice:
     """Brackets are a sign only among amounts. Elsewhere they are a footnote's, or a standard error's."""
-    choice, first = _number(_signed(facts), context), min(facts[name] for name in _NEGATED if name in facts)
+    choice = _number(_signed(facts), context)
     if choice.kind is Kind.INTEGER or not _first(facts, Shape):
         reason = Text(cited(first), " may be a negative number")
         return Choice(Kind.TEXT, reason, surprising=True, types=(f"{Kind.DECIMAL}:{MONEY}",))
-    return replace(choice, remark=Message(cited(first), " is read as negative"))
+    return choice
 
 
 def _number(facts: Facts, context: Context) -> Choice:

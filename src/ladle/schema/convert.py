@@ -18,6 +18,7 @@ from ladle.schema.cells import (
     NULL_WORDS,
     keep,
     matches,
+    matching,
     may_hold,
     per_distinct,
     tidied,
@@ -26,7 +27,7 @@ from ladle.schema.cells import (
 )
 from ladle.schema.columns import DATETIMES, NUMBERS, Column, Kind, Traits
 from ladle.schema.origin import Origin, is_of_cells
-from ladle.spellings import EPOCH, EPOCH_MS, split_type
+from ladle.spellings import split_type
 
 TRUE_WORDS, _FALSE_WORDS = ("true", "t", "yes", "y", "on", "1"), ("false", "f", "no", "n", "off", "0")
 _TYPED_DATETIME = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[-+]\d\d:\d\d)?)?"
@@ -97,10 +98,9 @@ def present_texts(values: pa.Array, origin: Origin) -> tuple[pa.Array, Origin]:
 def _spelled_datetimes(texts: pa.Array, origin: Origin, kind: Kind, rules: Rules) -> pa.Array:
     """Return what the spelling reads, natively or as ISO text. What the format itself has as a date stays that."""
     is_typed = origin is Origin.CANONICAL or rules.of_cells
-    written = texts
-    if is_typed and rules.spelling in (EPOCH, EPOCH_MS):  # a float's text may have an exponent
-        written = numbers.as_plain(texts, numbers.POINT) if may_hold(texts, b"e") or may_hold(texts, b"E") else texts
-    read = patterns.read(written, rules.spelling)
+    read = patterns.read(texts, rules.spelling)
+    if origin is not Origin.WRITTEN and read.null_count > texts.null_count:
+        read = pc.coalesce(read, patterns.read(_floats_in_digits(keep(texts, read.is_null())), rules.spelling))
     if patterns.is_in_utc(rules.spelling) and kind is not Kind.TIMESTAMPTZ:
         zone = rules.options.timezone
         read = pc.local_timestamp(read.cast(pa.timestamp("us", zone))) if zone else read.cast(datetimes.NAIVE)
@@ -111,6 +111,12 @@ def _spelled_datetimes(texts: pa.Array, origin: Origin, kind: Kind, rules: Rules
     if kind is Kind.DATE and not read.type.tz and (days := read.cast(pa.date32())).cast(read.type).equals(read):
         return days
     return read
+
+
+def _floats_in_digits(texts: pa.Array) -> pa.Array:
+    """A format may hold the number 20240131 as a float, whose text is 20240131.0 or 2.0240131e7."""
+    floats = matching(texts, rf"-?\d+(?:\.\d+)?{numbers.ANY_EXPONENT}|\d+\.0")
+    return pc.replace_substring_regex(numbers.as_plain(floats, numbers.POINT), r"\.0+$", "")
 
 
 def _convert(values: pa.Array, origin: Origin, column: Column, style: str | None, rules: Rules) -> Converted:

@@ -214,6 +214,8 @@ def _stated_facts(values: pa.Array, origin: Origin, rules: Rules) -> Iterator[tu
     """Yield what a stated spelling leaves open: the zone of datetimes, and the decimal mark and size of amounts."""
     written = without_words(values, tuple(rules.options.null_words)) if values.type == pa.string() else values
     texts, origin = present_texts(written, origin)
+    if texts.null_count > written.null_count:
+        yield from _if_any(NAN, pc.is_in(tidied(as_strings(written)), pa.array(NAN_WORDS)))
     if rules.kind is not Kind.DECIMAL:
         has_zone = patterns.has_zone(rules.spelling) or getattr(values.type, "tz", None)
         yield from _if_any(ZONE if has_zone else CLOCK, texts.is_valid())

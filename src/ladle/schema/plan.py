@@ -18,6 +18,7 @@ from ladle.schema.choice import (
     choose,
     cited,
     expects_decimal_commas,
+    first_negated,
     may_be_codes,
     style_for,
     would_lose_digits,
@@ -270,7 +271,9 @@ class Planner:
     def _bind_new(self, source: str, name: str, facts: Facts, context: Context) -> Binding:
         forced, declared = context.rules.kind, None
         if forced is Kind.DECIMAL and would_lose_digits(forced, facts, self.rules):
-            choice = Choice(Kind.TEXT, f"{self.rules.traits.name} keeps so many digits only as text", surprising=True)
+            mark = self._style(name, forced, facts, context) if context.rules.spelling else None
+            reason = f"{self.rules.traits.name} keeps so many digits only as text"
+            choice = Choice(Kind.TEXT, reason, mark, surprising=True)
         elif forced:
             choice = Choice(forced, Text(Option("type"), " says so"), self._style(name, forced, facts, context))
         elif self.rules.options.all_text:
@@ -279,9 +282,7 @@ class Planner:
             choice = Choice(declared.kind, f"the source has it as {self.declared[source].declared}")
         else:
             choice = choose(facts, context)
-        note = _joined(self._nan_note(name, choice.kind, facts), _currency_note(name, facts))
-        if choice.remark:
-            note = _joined(note, Text(f"{name}: ", choice.remark, "."))
+        note = self._note_on_values(name, choice.kind, facts)
         if choice.surprising:
             advice = Message(" To read it, give ", ways_to_type(name, choice.types), ".") if choice.types else ""
             note = Text(f"{name} is text: ", choice.reason, ".", advice)
@@ -309,7 +310,7 @@ class Planner:
         rules = context.rules
         wider, mark = self._wide_enough(column, facts, context)
         style = self._style(column.name, rules.kind_read(wider), facts, context)
-        notes = [self._nan_note(column.name, wider.kind, facts), _currency_note(column.name, facts)]
+        notes = [self._note_on_values(column.name, wider.kind, facts)]
         if cause := wider is not column and outgrowing(column, facts, mark):
             change = f"{column.name} is widened from {column.declared} to {wider.declared}, since "
             notes.append(Text(change, cited(cause), " does not fit."))
@@ -334,11 +335,19 @@ class Planner:
         except AmbiguousValues as ambiguity:
             raise Ambiguous(f"{self.source}, column {name}: ", ambiguity.message, ".") from None
 
-    def _nan_note(self, name: str, kind: Kind, facts: Facts) -> str:
-        kept = kind is Kind.TEXT or (kind is Kind.FLOAT and self.rules.traits.holds_nan)
-        if kept or fact.NAN not in facts:
-            return ""
-        return f"{name}: NaN is loaded as NULL, first on line {facts[fact.NAN].line}."
+    def _note_on_values(self, name: str, kind: Kind, facts: Facts) -> str:
+        """Return what the column's type makes of values that might be taken otherwise."""
+        notes = []
+        keeps_nan = kind is Kind.TEXT or (kind is Kind.FLOAT and self.rules.traits.holds_nan)
+        if fact.NAN in facts and not keeps_nan:
+            notes.append(f"{name}: NaN is loaded as NULL, first on line {facts[fact.NAN].line}.")
+        if kind in (Kind.DECIMAL, Kind.FLOAT) and (negated := first_negated(facts)):
+            notes.append(Text(f"{name}: ", cited(negated), " is read as negative."))
+        currencies = sorted(example for each, example in facts.items() if each.startswith(fact.CURRENCY))
+        if len(currencies) > 1:
+            both = Message(cited(currencies[0]), " and ", cited(currencies[1]))
+            notes.append(Text(f"{name}: ", both, " name their currency differently. Only the amounts are loaded."))
+        return _joined(*notes)
 
     def _check(self, plan: Plan) -> None:
         traits = self.rules.traits
@@ -382,14 +391,6 @@ class Planner:
             if found := _pair_up([new], known).get(new):
                 pairs[old] = found
         return pairs
-
-
-def _currency_note(name: str, facts: Facts) -> str:
-    examples = sorted(example for each, example in facts.items() if each.startswith(fact.CURRENCY))
-    if len(examples) < 2:
-        return ""
-    first, second = map(cited, examples[:2])
-    return Text(f"{name}: ", first, " and ", second, " name their currency differently. Only the amounts are loaded.")
 
 
 def _joined(*notes: str) -> str:

@@ -137,17 +137,13 @@ class CellReader:
         return texts.take(which), _kinds_of_text(texts).take(which), sizes
 
 
-def numbered(numbers: pa.Array, first: int) -> pa.Array:
-    """Return the numbers with each null as one more than the number before it, and `first` for one at the start."""
-    places = pa.arange(0, len(numbers))
-    return pc.add(pc.fill_null_forward(pc.subtract(numbers, places)).fill_null(first), places)
-
-
 def _with_implied_columns(columns: pa.Array, row_starts: pa.Array) -> pa.Array:
+    """Return the columns with each null as one more than the column before it, and 0 at the start of a row."""
     if not columns.null_count:
         return columns
-    is_first = pc.equal(row_starts, pa.arange(0, len(columns)))
-    return numbered(pc.if_else(is_first, columns.fill_null(0), columns), 0)
+    places = pa.arange(0, len(columns))
+    known = pc.if_else(pc.equal(row_starts, places), columns.fill_null(0), columns)
+    return pc.add(pc.fill_null_forward(pc.subtract(known, places)), places)
 
 
 def _check_columns(numbers: pa.Array, row_of: pa.Array, columns: pa.Array, borders: pa.Array) -> None:
@@ -173,7 +169,9 @@ def _kinds_of_text(texts: pa.Array) -> pa.Array:
 
 
 def _truth(value: str) -> str:
-    return "true" if value.strip().lower() in ("1", "true") else "false"
+    if (word := value.strip().lower()) in ("true", "false"):
+        return word
+    return "true" if int(word) else "false"  # Visual Basic writes -1
 
 
 def _timestamp(value: str) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.bounded import map_threads
-from ladle.formats.xlsx.cells import CellReader, numbered, row_too_large, too_wide
+from ladle.formats.xlsx.cells import CellReader, row_too_large, too_wide
 from ladle.formats.xlsx.markup import STEP, Attributes, blocks
 from ladle.formats.xlsx.numbers import Kind
 from ladle.formats.xlsx.plain import cut_rows
@@ -77,6 +77,12 @@ def _zero_is_unsaved(workbook: Workbook, sheet: Sheet) -> bool:
         return not _OTHER_RESULT.search(part.read(MB))
 
 
+def _rising(stated: pa.Array, first: int) -> pa.Array:
+    """Number rows. One with no number follows the row before it, and so does one that would pass for a row above."""
+    places = pa.arange(0, len(stated))
+    return pc.add(pc.cumulative_max(pc.subtract(stated.fill_null(0), places), start=first), places)
+
+
 class _SheetParser(RichText):
     def __init__(self, max_record: int) -> None:
         super().__init__()
@@ -96,7 +102,7 @@ class _SheetParser(RichText):
         with closing(cuts):
             for xml, raw in cuts:
                 if raw is not None and self.is_between_items:
-                    numbers = numbered(raw["number"], self.number + 1)
+                    numbers = _rising(raw["number"], self.number + 1)
                     offsets = pc.add(raw["offset"], self.fed + self.skipped)
                     self.number, self.skipped = numbers[-1].as_py(), self.skipped + len(xml)
                     yield raw.set_column(0, "number", numbers).set_column(1, "offset", offsets)
@@ -112,7 +118,7 @@ class _SheetParser(RichText):
         if local == "c":
             self.cell, self.value, self.has_formula = attributes, None, False
         elif local == "row" and self.depth == 2:
-            self.number = int(attributes.get("r") or self.number + 1)
+            self.number = max(int(attributes.get("r") or 0), self.number + 1)  # as in `_rising`
             self.offset, self.cells, self.length = self.parser.CurrentByteIndex + self.skipped, [], 0
         elif local != "v":
             self.has_formula |= local == "f"
