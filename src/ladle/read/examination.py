@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.checkpoints import Position, Survey
+from ladle.checkpoints.excess import MAX_SAMPLED, first_few
 from ladle.formats.base import Records, Reject
 from ladle.schema import evidence as fact
 from ladle.schema.causes import misfit_reasons
-from ladle.schema.cells import first_true
 from ladle.schema.choice import AmbiguousValues, Context, style_for
 from ladle.schema.columns import DATETIMES, NUMBERS, Column, Kind
 from ladle.schema.convert import Converted, Rules, convert
@@ -39,7 +39,8 @@ def examine_chunk(records: Records, end: Position, known: Evidence, planner: Pla
     new = [name for name in wanted if name not in existing and name not in stated]
     repeating = set(_repeating(rows, new, known, planner.rules))
     evidence: Evidence = {}
-    misfits, rejects = pa.repeat(False, len(rows)), list(records.rejects[:1])
+    reasons: dict[int, str] = {}
+    misfits, rejects = pa.repeat(False, len(rows)), list(records.rejects[:MAX_SAMPLED])
     for field, values in zip(rows.schema, rows.columns, strict=True):
         name, origin, seen = field.name, Origin.of(field), known.get(field.name, {})
         rules = stated.get(name, planner.rules).of(field)
@@ -56,15 +57,18 @@ def examine_chunk(records: Records, end: Position, known: Evidence, planner: Pla
             if converted.misfits is not None:
                 _, style, converted = _fit(values, origin, column.widest, seen, look, context)
         if converted.misfits is not None:
-            row = first_true(converted.misfits)
+            unfit = pc.indices_nonzero(converted.misfits)[:MAX_SAMPLED].to_pylist()
             if column.limit:
-                evidence[name][UNFIT] = example_at(values, row, records.locations.line)
-            [reason] = misfit_reasons(values, [row], origin, column, style, rules)
+                evidence[name][UNFIT] = example_at(values, unfit[0], records.locations.line)
+            found = misfit_reasons(values, unfit, origin, column, style, rules)
+            reasons = dict(zip(unfit, found, strict=True)) | reasons
             misfits = pc.or_(misfits, converted.misfits)
-            rejects.append(Reject(records.locations.line(row), reason, ""))
     good, bad = misfits.false_count, len(records.rejects) + misfits.true_count
+    for row in sorted(reasons)[:MAX_SAMPLED]:
+        rejects.append(Reject(records.locations.line(row), reasons[row], records.locations.raw(row)))
     first = min(rejects, default=None)
-    return Survey(end, evidence, good, bad, f"line {first.line}: {first.reason}" if first else "")
+    first_reject = f"line {first.line}: {first.reason}" if first else ""
+    return Survey(end, evidence, good, bad, first_reject, rejects=first_few(rejects))
 
 
 def _repeating(rows: pa.RecordBatch, names: list[str], known: Evidence, rules: Rules) -> Iterator[str]:

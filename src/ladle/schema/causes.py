@@ -24,7 +24,7 @@ _MAX_EXAMPLES = 12
 _MAX_EXAMPLE_LENGTH = 64
 _NOUNS = {MONEY: "amount of money", PERCENT: "percentage"}
 _STAND_IN = r"[^\d,]{1,20}|0+(?:[-./]0+){2}(?: [0:]+)?"
-_ANY_TEXT = Column("", Kind.TEXT)
+_ANY_TEXT, _ANY_DECIMAL = Column("", Kind.TEXT), Column("", Kind.DECIMAL)
 
 
 def misfit_reasons(
@@ -72,14 +72,14 @@ class _Misfits:
             yield self._like(r"\+\d+|-?0\d[\d.]*"), Message("as a number it would lose its first character", as_text)
         exact = replace(self.rules.traits, exact_decimals=True, max_decimal_digits=(2**16, 2**16))
         any_number = replace(self, rules=replace(self.rules, traits=exact))
-        plain = any_number._converted(Column("", Kind.DECIMAL))
+        plain = any_number._converted(_ANY_DECIMAL)
         if column.kind is Kind.INTEGER:
             plain = plain if spelling else keep(plain, pc.invert(self._like(r"\(.*|.*-")))  # only a decimal takes these
             yield matches(plain, r".*\.\d*[1-9]\d*"), Message("it has a fraction", widen)
             yield plain.is_valid(), Message(f"it is outside {column.integers[0]} to {column.integers[-1]}", widen)
         yield plain.is_valid(), Message("it has more digits than the column keeps", widen)
         mark = numbers.POINT if self.style == numbers.COMMA else numbers.COMMA
-        is_read = replace(any_number, style=mark)._fit(Column("", Kind.DECIMAL))
+        is_read = pc.and_not(replace(any_number, style=mark)._fit(_ANY_DECIMAL), any_number._fit(_ANY_DECIMAL))
         yield is_read, Message("it has another decimal mark than the column was read with; see ", Way("decimal_mark"))
         yield from self._other_spellings(NUMBERS)
         yield from self._unread(f"it is no {_NOUNS.get(spelling, 'number')}")
@@ -122,7 +122,7 @@ class _Misfits:
             rules = self.rules.stating(types[0]) if types else self.rules
             if rules.kind in kinds and rules.spelling != self.rules.spelling:
                 is_read = replace(self, rules=rules)._fit(_ANY_TEXT)
-                yield is_read, Message("it is read by ", ways_to_type(self.column.name, types))
+                yield is_read, Message(ways_to_type(self.column.name, types), " reads it")
 
     def _unread(self, cause: str) -> _Causes:
         yield self._like(_STAND_IN), Message(cause, "; if it stands for no value, list it in ", Way("null_words"))
