@@ -76,7 +76,9 @@ class FileInput(Input):
     def bytes_done(self, position: Position | None = None) -> int:
         if position and self._reader.length and self.source.size:
             return self.source.size * position.offset // self._reader.length
-        return self._content.position
+        is_plain = self._reader.streamed and not self._content.packing and self._content.encoding == "utf-8"
+        # The reading is ahead of a commit, and after a survey it still stands at the end.
+        return position.offset if position and (is_plain or not position.offset) else self._content.position
 
     @cached_property
     def beginning(self) -> Position:
@@ -209,6 +211,3 @@ def expected_names(table_columns: Sequence[str], options: Options) -> list[str]:
     if not table_columns or options.transform or options.batch_transform:
         return []
     return [name for name in (*table_columns, *options.rename, *options.exclude) if name not in options.origin_columns]
-
-
-_expected_names = expected_names
