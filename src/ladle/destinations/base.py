@@ -138,7 +138,7 @@ class Writer(ABC):
         """Write one batch, first thing in a transaction. It may give up past `max_rejects` rejected rows."""
 
     def write_files(self, values: pa.RecordBatch, ordinals: Sequence[range]) -> list[Written]:
-        """Like `write` for the rows of several files, where the destination `can_merge`. Each has its own ordinals.
+        """Like `write` for the rows of several files, in a database or an output file. Each has its own ordinals.
 
         Raise `RowRejected` if there is no telling what became of each file's rows.
         """

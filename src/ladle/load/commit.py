@@ -48,7 +48,8 @@ def commit(
     with ledger.transaction():
         advance = write()
         after = ledger.advance(advanced(turn(), advance), with_sample=advance.sample.records > 0)
-        # Only now is it sure that the rejects are the file's own, and not collisions with another loader's rows.
+        if advance.rejects:  # only a cursor that has moved shows that they are no collisions with another loader's rows
+            ledger.connection.flush()
         check_rejects(after, advance.rejects, destination.options)
         ledger.rejects.mark_fixed(after, advance.tags)
         ledger.rejects.add(after, advance.rejects)

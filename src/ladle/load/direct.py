@@ -110,7 +110,8 @@ class _DirectBundle(Bundle):
         super().__init__(context)
         self._guard, self._group = guard, group
         self._converter: BatchConverter | None = None
-        self._rows = set[bytes]()
+        self._rows = list[set[bytes]]()
+        """Those of the first members, as far as they were needed."""
 
     def offer(self, file: Input, relatives: Relatives) -> Member | Done | None:
         """Admit a file, or find that it is loaded. None means that it has to go alone, from what is recorded of it."""
@@ -157,9 +158,12 @@ class _DirectBundle(Bundle):
     def _repeats_rows(self, member: Member, plan: Plan) -> bool:
         """A search of the table misses the rows of this bundle, so a file that repeats some waits until they are in."""
         own = self.context.reader.own_columns(plan)
-        rows, before = set(distinct_rows(member.batches[0].values, own).to_pylist()), len(self._rows)
-        self._rows |= rows
-        return len(self._rows) < before + len(rows)
+
+        def rows_of(member: Member) -> set[bytes]:
+            return set(distinct_rows(member.batches[0].values, own).to_pylist())
+
+        self._rows += map(rows_of, self.members[len(self._rows) :])
+        return not all(map(rows_of(member).isdisjoint, self._rows))
 
 
 def _own(file: Input, relatives: Relatives) -> Iterator[Checkpoint]:

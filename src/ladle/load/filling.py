@@ -27,6 +27,8 @@ class Filler:
         self._context, self._stage, self._files = context, stage, files
         self._shape: tuple[object, ...] | None = None
         self._written = list[str]()
+        self._first: Checkpoint | None = None
+        """The first file's checkpoint as `prepare` left it, until that file is written."""
 
     def prepare(self, converter: BatchConverter) -> None:
         """Keep the stage if all that it holds came by this plan and in this order, and else start it anew."""
@@ -35,6 +37,7 @@ class Filler:
         self._give_up_others()
         marks, whole, counts = dict[str, bool](), list[str](), Counts()
         for number, checkpoint in enumerate(ledger.get_all(ids := list(self._files))):
+            self._first = self._first if number else checkpoint
             if checkpoint.stage or checkpoint.has_progress:
                 marks[checkpoint.id] = checkpoint.stage == self._signature(ids, number)
             is_whole = checkpoint.stage and checkpoint.survey.done and checkpoint.position == checkpoint.survey.position
@@ -52,12 +55,14 @@ class Filler:
         with ledger.transaction():
             self._stage.drop()
             self._stage.create(converter.columns, converter.key)
-            ledger.save(self._marked(ledger.get(ids[0]), ids, 0))
+            first = ledger.get(ids[0]) if marks or not self._first else self._first
+            self._first = ledger.save(self._marked(first, ids, 0))
 
     def write(self, file: Input) -> None:
         """Write the next file."""
         context, ids, number = self._context, list(self._files), len(self._written)
-        checkpoint = context.ledger.get(ids[number])
+        checkpoint = self._first if self._first and not number else context.ledger.get(ids[number])
+        self._first = None
         if not checkpoint.stage:
             checkpoint = context.ledger.record(self._marked(checkpoint, ids, number))
         if checkpoint.survey.done:

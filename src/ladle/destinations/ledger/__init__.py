@@ -122,8 +122,8 @@ class Ledger(CheckpointStore):
         if ended.retry_of and status is Status.FINISHED:
             # After a vain retry the first rejects stay, since an export may refer to them.
             gone = ended.id if ended.is_vain_retry else ended.retry_of
-            self.connection.execute(f"delete from {self.tables.rejects} where load_id = ?", [gone])
-            self.connection.execute(f"delete from {self._loads} where id = ?", [gone])
+            self.connection.send(f"delete from {self.tables.rejects} where load_id = ?", [gone])
+            self.connection.send(f"delete from {self._loads} where id = ?", [gone])
         return ended
 
     def finish_all(self, checkpoints: Iterable[Checkpoint]) -> Iterator[Checkpoint]:
@@ -180,14 +180,14 @@ class Ledger(CheckpointStore):
         if self._first("place = ?", place := digest_of(secret)):
             named = f"select id from {self._loads} where target = ? and place = ?"
             sql = f"update {self.tables.rejects} set source = ? where load_id in ({named})"
-            self.connection.execute(sql, [public, self.target, place])
+            self.connection.send(sql, [public, self.target, place])
             self._update("source = ?, place = ?", "place = ?", public, digest_of(public), place)
 
     def forget_table(self) -> None:
         """Delete all loads but the one that is just making the table anew."""
         gone = f"from {self._loads} where target = ? and not (status = 'open' and route = 'create')"
-        self.connection.execute(f"delete from {self.tables.rejects} where load_id in (select id {gone})", [self.target])
-        self.connection.execute(f"delete {gone}", [self.target])
+        self.connection.send(f"delete from {self.tables.rejects} where load_id in (select id {gone})", [self.target])
+        self.connection.send(f"delete {gone}", [self.target])
 
 
 def local_ledger(path: Path, table: TableName | None, options: Options, waiting: Waiting) -> Ledger:

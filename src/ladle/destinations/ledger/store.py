@@ -13,7 +13,7 @@ from ladle.checkpoints.checkpoint import Checkpoint
 from ladle.destinations.base import TableName
 from ladle.destinations.ledger import format as stored
 from ladle.destinations.ledger.tables import LedgerTables
-from ladle.destinations.sql.connection import Row
+from ladle.destinations.sql.connection import MOVED, Row
 from ladle.destinations.sql.database import Database
 from ladle.errors import LostRace
 from ladle.units import KB
@@ -188,6 +188,8 @@ class CheckpointStore:
         self._flush()
         for found in keyset_pages(page, lambda checkpoint: checkpoint.id, size=_FIRST_PAGE_SIZE):
             yield from found.rows
+            if len(found.rows) < _FIRST_PAGE_SIZE:
+                return
 
     def _latest(self, condition: str, limit: int) -> list[Checkpoint]:
         expected = self._deferred.expected[: -limit - 1 : -1] if self._deferred else []
@@ -201,9 +203,9 @@ class CheckpointStore:
         sql = f"select {aggregate} from {self.tables.readable_loads} where target = ? and {condition}"
         return int(self.query(sql, [self.target, *values])[0][0])
 
-    def _update(self, changes: str, condition: str, *values: Any) -> int:
+    def _update(self, changes: str, condition: str, *values: Any) -> None:
         sql = f"update {self._loads} set {changes} where {condition} and target = ?"
-        return self.connection.execute(sql, [*values, self.target])
+        self.connection.send(sql, [*values, self.target])
 
     def _pages(self, items: Iterable[T]) -> Iterator[list[T]]:
         rest = iter(items)
@@ -215,7 +217,7 @@ class CheckpointStore:
             expected = "".join(f" when ? then {steps[id_]:d}" for id_ in old)
             sql = f"delete from {self._loads} where id in ({marks(old)}) and step = case id{expected} end"
             if self.connection.execute(sql, [*old, *old]) != len(old):
-                raise LostRace("Another load moved the cursor of one of these files.")
+                raise LostRace(MOVED)
         try:
             if rows := list(map(stored.to_row, checkpoints)):
                 self.db.rows.append(*stored.to_batch(self.tables.loads_name, rows))
@@ -227,8 +229,7 @@ class CheckpointStore:
         changes = {name: value for name, value in row.items() if name not in _NOT_SAVED} | {"step": step}
         assignments = ", ".join(f"{self.db.dialect.quote(name)} = ?" for name in changes)
         sql = f"update {self._loads} set {assignments} where id = ? and step = ?"
-        if not self.connection.execute(sql, [*changes.values(), checkpoint.id, checkpoint.step]):
-            raise LostRace(f"Another load moved the cursor of {checkpoint.source}.")
+        self.connection.compare_and_set(sql, [*changes.values(), checkpoint.id, checkpoint.step])
         return replace(checkpoint, step=step)
 
 

@@ -1,6 +1,5 @@
 """Makes and upgrades ladle's own tables in a destination: `_ladle_loads` for checkpoints, and `_ladle_rejects`."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
 from ladle.destinations.base import TableName
@@ -18,17 +17,18 @@ class LedgerTables:
         self.loads, self.rejects = db.dialect.quote(self.loads_name), db.dialect.quote(self.rejects_name)
 
     def exist(self) -> bool:
-        return bool(self._columns and self._db.catalog.describe(self.rejects_name))
+        return bool(self._columns and self._reject_columns)
 
     def ensure(self) -> None:
         """Make the tables, or upgrade those of an earlier release."""
-        if not self._changes_needed():
-            return
-        with self._db.tables.lock(self.loads_name):
-            del self._columns  # another load may have had the lock first
-            if statements := self._changes_needed():
-                self._change(statements)
-        del self._columns
+        if not self._columns and not self._reject_columns:  # two loads may make them at once
+            self._change()
+            self._columns, self._reject_columns = set(stored.COLUMNS), {*stored.REJECT_COLUMNS, *stored.FIX_COLUMNS}
+        elif self._changes_needed():
+            with self._db.tables.lock(self.loads_name):
+                del self._columns, self._reject_columns  # another load may have had the lock first
+                self._change()
+            del self._columns, self._reject_columns
 
     @property
     def readable_loads(self) -> str:
@@ -42,20 +42,31 @@ class LedgerTables:
 
     @cached_property
     def _columns(self) -> set[str]:
-        found = self._db.catalog.describe(self.loads_name)
+        return self._columns_of(self.loads_name)
+
+    @cached_property
+    def _reject_columns(self) -> set[str]:
+        return self._columns_of(self.rejects_name)
+
+    def _columns_of(self, table: TableName) -> set[str]:
+        found = self._db.catalog.describe(table)
         return {column.name for column in found.columns} if found else set()
 
     def _changes_needed(self) -> list[str]:
-        names = self.loads_name, self.rejects_name
-        statements = [] if self.exist() else stored.create_statements(self._db.dialect, *names)
-        if rejects := self._db.catalog.describe(self.rejects_name):
-            present = {column.name for column in rejects.columns}
-            statements += stored.upgrade_statements(self._db.dialect, self.rejects_name, present, stored.FIX_COLUMNS)
+        dialect = self._db.dialect
+        statements = [] if self.exist() else stored.create_statements(dialect, self.loads_name, self.rejects_name)
+        if self._reject_columns:
+            statements += stored.upgrade_statements(
+                dialect, self.rejects_name, self._reject_columns, stored.FIX_COLUMNS
+            )
         if self._columns:
-            statements += stored.upgrade_statements(self._db.dialect, self.loads_name, self._columns)
-        return statements and statements + self._db.tables.revoke_statements(names)
+            statements += stored.upgrade_statements(dialect, self.loads_name, self._columns)
+        return statements
 
-    def _change(self, statements: Sequence[str]) -> None:
+    def _change(self) -> None:
+        if not (statements := self._changes_needed()):
+            return
+        statements += self._db.tables.revoke_statements((self.loads_name, self.rejects_name))
         try:
             self._db.tables.create_own(statements)
         except Forbidden:

@@ -16,6 +16,7 @@ from ladle.schema.cells import NULL_WORDS
 from ladle.schema.columns import Column
 
 _DIALECT = PostgresDialect()
+NAMED = "pg_class join pg_namespace on pg_namespace.oid = relnamespace"
 TREE = """
     with recursive tree (oid) as (
         select cast(? as oid) union select inhrelid from pg_inherits join tree on inhparent = tree.oid)"""
@@ -65,11 +66,12 @@ _VERSION = """
         from pg_attribute where attrelid = pg_class.oid and attnum > 0 and not attisdropped)
     from pg_class join pg_namespace on pg_namespace.oid = relnamespace
     where nspname = ? and relname = ? and relkind in ('r', 'p', 'v', 'f', 'm')"""
+_OID = f"(select pg_class.oid from {NAMED} where nspname = ? and relname = ?)"
 # A domain is followed down to the type that it rests on.
-_COLUMNS = """
+_COLUMNS = f"""
     with recursive typed as (
         select attnum, atttypid as type, atttypmod as modifier, false as has_default from pg_attribute
-        where attrelid = ? and attnum > 0 and not attisdropped
+        where attrelid = {_OID} and attnum > 0 and not attisdropped
         union all
         select attnum, typbasetype, greatest(modifier, typtypmod), has_default or typdefault is not null
         from typed join pg_type on pg_type.oid = type where typtype = 'd'
@@ -80,18 +82,18 @@ _COLUMNS = """
         (select format('%s.%I', collnamespace::regnamespace, collname) from pg_collation
             where oid = attcollation and collname <> 'default')
     from typed join pg_type on pg_type.oid = type and typtype <> 'd'
-    join pg_attribute on attrelid = ? and pg_attribute.attnum = typed.attnum order by typed.attnum"""
-_UNIQUE_KEYS = """
+    join pg_attribute on attrelid = {_OID} and pg_attribute.attnum = typed.attnum order by typed.attnum"""
+_UNIQUE_KEYS = f"""
     select array(select attname::text from pg_attribute
             where attrelid = indrelid and attnum = any(indkey[0:indnkeyatts - 1])),
         conname, regexp_replace(pg_get_constraintdef(pg_constraint.oid), ' DEFERRABLE( INITIALLY DEFERRED)*$', '')
     from pg_index left join pg_constraint on conindid = indexrelid and conrelid = indrelid and not indimmediate
-    where indrelid = ? and indisunique and indisvalid and indpred is null and indexprs is null"""
+    where indrelid = {_OID} and indisunique and indisvalid and indpred is null and indexprs is null"""
 # Not those with a function that may look at the table, whose earlier rows may still be in the stage.
 _CHECKS = f"""
     select conname, pg_get_expr(conbin, conrelid),
         array(select attname::text from pg_attribute where attrelid = conrelid and attnum = any(conkey))
-    from pg_constraint where conrelid = ? and contype = 'c' and 0 <> all(conkey) and {_ENFORCED} and not exists (
+    from pg_constraint where conrelid = {_OID} and contype = 'c' and 0 <> all(conkey) and {_ENFORCED} and not exists (
         select from pg_depend join pg_proc on refclassid = pg_proc.tableoid and refobjid = pg_proc.oid
         where classid = pg_constraint.tableoid and objid = pg_constraint.oid and provolatile <> 'i')"""
 _FOREIGN_KEYS = f"""
@@ -102,14 +104,13 @@ _FOREIGN_KEYS = f"""
         array(select attname from unnest(confkey) with ordinality as k (attnum, n) natural join names
             where attrelid = confrelid order by n)
     from pg_constraint join pg_class on pg_class.oid = confrelid join pg_namespace on pg_namespace.oid = relnamespace
-    where conrelid = ? and contype = 'f' and conparentid = 0 and confrelid <> conrelid and {_ENFORCED}
+    where conrelid = {_OID} and contype = 'f' and conparentid = 0 and confrelid <> conrelid and {_ENFORCED}
         and has_table_privilege(confrelid, 'select') and has_schema_privilege(relnamespace, 'usage')"""
 _TRIGGERS = f"""{TREE}
     select from pg_class where oid in (table tree) and (relhasrules
         or exists (select from pg_trigger where tgrelid = pg_class.oid and not tgisinternal)) limit 1"""
 TEMPORARY = "pg_temp"
 MAX_TABLES = 1000
-NAMED = "pg_class join pg_namespace on pg_namespace.oid = relnamespace"
 CASCADES = "contype = 'f' and confrelid in (table tree) and confdeltype in ('c', 'n', 'd')"
 # A key of a partitioned table is listed again for each of its partitions.
 _CASCADING = f"""{TREE}
@@ -203,10 +204,6 @@ class PostgresCatalog(SqlCatalog[Relation]):
     _last_seen: tuple[int, str] | None = None
     """The partition and the address of a row. It is tried first, as a scan may start with millions of dead rows."""
 
-    def __init__(self, connection: PostgresConnection) -> None:
-        super().__init__(connection)
-        self._oids: dict[TableName, int] = {}
-
     def resolve(self, name: str) -> TableName:
         """An existing table is found in any letter case; a new one is spelled as given."""
         schema, name = split_name(name)
@@ -224,17 +221,13 @@ class PostgresCatalog(SqlCatalog[Relation]):
         return None if found and is_left_over and found.is_unlogged and not self.has_rows(table) else found
 
     def read(self, table: TableName) -> Relation | None:
-        """It takes one round trip for a table that has the oid that it had the last time, and else two."""
-        run_all, last_oid = self.connection.run_all, self._oids.pop(table, None)
-        cursor, *details = run_all([(_RELATION, [table.schema, table.name]), *(_details(last_oid) if last_oid else ())])
+        named = [table.schema, table.name]
+        cursor, *details = self.connection.run_all([(_RELATION, named), *_details(named)])
         if not (found := cursor.fetchone()):
             return None
         facts = dict(zip((column.name for column in cursor.description or ()), found, strict=True))
         oid, changes_rows, is_partition = facts["oid"], facts.pop("changes_rows"), facts.pop("relispartition")
-        if len(self._oids) >= MAX_TABLES:
-            self._oids.clear()
-        self._oids[table] = oid
-        columns, keys, links, checks = map(list, details if oid == last_oid else run_all(_details(oid)))
+        columns, keys, links, checks = map(list, details)
         attributes = [Attribute(*row) for row in columns]
         deferrable = [DeferrableKey(frozenset(names), name, definition) for names, name, definition in keys if name]
         may_count = facts["kind"] == "v" or is_partition or any(each.has_default for each in attributes)
@@ -318,5 +311,6 @@ class PostgresCatalog(SqlCatalog[Relation]):
         return False
 
 
-def _details(oid: int) -> list[Statement]:
-    return [(_COLUMNS, [oid, list(NULL_WORDS), oid]), (_UNIQUE_KEYS, [oid]), (_FOREIGN_KEYS, [oid]), (_CHECKS, [oid])]
+def _details(named: Sequence[str | None]) -> list[Statement]:
+    columns = (_COLUMNS, [*named, list(NULL_WORDS), *named])
+    return [columns, *((query, named) for query in (_UNIQUE_KEYS, _FOREIGN_KEYS, _CHECKS))]

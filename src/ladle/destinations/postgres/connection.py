@@ -12,15 +12,16 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import Any, Self
 
 import psycopg
+from psycopg.sql import Literal
 
 from ladle.bisector import RowRejected
 from ladle.destinations.address import Address
 from ladle.destinations.base import Waiting
 from ladle.destinations.postgres import activity, charset
 from ladle.destinations.postgres.dialect import PostgresDialect
-from ladle.destinations.sql.connection import DELETE_REFERRING, Row, SqlConnection
+from ladle.destinations.sql.connection import DELETE_REFERRING, MOVED, Row, SqlConnection
 from ladle.destinations.sql.dialect import replace_parameters
-from ladle.errors import ConnectionLost, DestinationError, Forbidden, LadleError
+from ladle.errors import ConnectionLost, DestinationError, Forbidden, LadleError, LostRace
 from ladle.messages import Message, Value, Way
 from ladle.options import Options
 from ladle.units import MB
@@ -31,6 +32,9 @@ MAX_SILENT_SECONDS = 30.0
 # A deferred constraint would pass every savepoint and then fail the commit, with no row to blame.
 _BEGIN = ("begin isolation level read committed", "set constraints all immediate")
 _WATCH_SECONDS = 1.0
+_MAX_UNSENT = 20
+_MOVED_MARK = "ladle.cursor_was_moved"
+"""A setting that does not exist, and that the server names in its error in any language."""
 _DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 6}
 
 # By SQLSTATE, or by its start.
@@ -150,8 +154,31 @@ class PostgresConnection(SqlConnection):
         """Send single statements along with the next one, which raises their errors."""
         self._unsent = [*self._unsent, *statements]
 
+    def send(self, sql: str, parameters: Sequence[Any] = ()) -> None:
+        def literal(number: int) -> str:
+            return Literal(charset.escaped(parameters[number - 1], self.codec)).as_string(self._session)
+
+        if self._is_idle or len(self._unsent) >= _MAX_UNSENT:
+            self.execute(sql, parameters)
+        else:
+            self.defer(replace_parameters(sql, literal) if parameters else sql)
+
+    def compare_and_set(self, update: str, parameters: Sequence[Any]) -> None:
+        """The server fails the transaction itself, so the commit need not wait for the count."""
+        fails = f"select current_setting('{_MOVED_MARK}') where not exists (table changed)"
+        self.send(f"with changed as ({update} returning 1) {fails}", parameters)
+
+    def flush(self) -> None:
+        with self._working(writes_rows=False):
+            self._send_unsent()
+
+    @property
+    def _is_idle(self) -> bool:
+        return self._session.info.transaction_status is psycopg.pq.TransactionStatus.IDLE and not self._unsent
+
     def restart(self) -> None:
         """Roll the open transaction back, and begin another."""
+        self._unsent = ()
         self.execute("; ".join(["rollback", *_BEGIN]))
 
     def end(self, verb: str) -> None:
@@ -196,7 +223,7 @@ class PostgresConnection(SqlConnection):
     def guard(self) -> Iterator[None]:
         """Keep an error from ending the transaction, if one is open."""
         with self._turn:  # no other thread's savepoint may come between
-            if self._session.info.transaction_status is psycopg.pq.TransactionStatus.IDLE and not self._unsent:
+            if self._is_idle:
                 yield
                 return
             self.run("savepoint guard")
@@ -304,6 +331,8 @@ class PostgresConnection(SqlConnection):
     def _translate(self, error: psycopg.Error, writes_rows: bool) -> Exception:
         state, said = error.sqlstate or "", error.diag.message_primary or str(error).partition("\n")[0]
         is_broken = self._session.closed or (not state and isinstance(error, psycopg.OperationalError))
+        if state == "42704" and _MOVED_MARK in said:
+            return LostRace(MOVED)
         if state.startswith(_TRANSIENT) or (is_broken and state not in _NEXT_STEPS):
             return self.lost(Value(said))
         if writes_rows and state.startswith(_ROW_FAULTS) and state != _NO_ROW_FAULT:

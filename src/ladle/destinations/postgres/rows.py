@@ -112,7 +112,12 @@ class PostgresRows(SqlRows):
                 self._copy(target.table, target, Rows(charset.escaped_batch(values, codec)))
                 return
             values = charset.escaped_batch(values, "ascii")  # Python and the server differ on a few Asian characters
-        self._copy(target.table, target, Rows(values))
+        if len(values) == 1:  # one round trip, where COPY takes up to three
+            row = [cells[0].as_py() for cells in values.columns]
+            sql = f"insert {self.dialect.into(target)} values ({', '.join('?' * len(row))})"
+            self.connection.run(sql, row, writes_rows=True)
+        else:
+            self._copy(target.table, target, Rows(values))
 
     def insert_staged(self, target: Target, stage: TableName, ordinals: range | None) -> int:
         staged = self.dialect.from_stage(stage, ordinals)

@@ -85,7 +85,7 @@ class PostgresTables(SqlTables):
 
     def create_merge_stage(self, stage: TableName, table: TableName, columns: Sequence[Column]) -> None:
         """It is unlogged, which spares the replicas a copy of the file. If the server crashes, it is filled anew."""
-        self.execute(self.stage_statement(stage, table, columns).replace("create", "create unlogged", 1))
+        self.connection.send(self.stage_statement(stage, table, columns).replace("create", "create unlogged", 1))
         self.catalog.new_stage = stage
         self._set_up_stage(stage)
 
@@ -118,7 +118,7 @@ class PostgresTables(SqlTables):
         """Readers wait meanwhile, for a table that was empty. If one is there first, this raises rather than wait."""
         self.connection.defer(f"lock table {self.quote(table)} nowait", "set local default_tablespace = ''")
         rebuilds = indexes.rebuilds(self.connection, self.catalog.known(table))
-        self.execute("; ".join(rebuild.drop for rebuild in rebuilds))
+        self.connection.defer(*(rebuild.drop for rebuild in rebuilds))
         yield
         for rebuild in rebuilds:
             self.execute(rebuild.create)
@@ -149,10 +149,13 @@ class PostgresTables(SqlTables):
     def rename(self, stage: TableName, table: TableName) -> None:
         """Name the index of an upsert's key after the table too, where that name is free."""
         self.connection.defer(f"alter table {self.quote(stage)} reset (autovacuum_enabled)")
-        super().rename(stage, table)
+        self.catalog.forget(stage)
+        self.connection.defer(f"alter table {self.quote(stage)} rename to {self.quote(table.name)}")
         privileges.grant_defaults(self.connection, table)
         index = TableName(self.dialect.traits.usable_name(f"{table.name}_key"), table.schema)
-        if name := self.connection.value(_INDEX_TO_RENAME, [table.schema, table.name, self.quote(index)]):
+        if self.connection.options.key and (
+            name := self.connection.value(_INDEX_TO_RENAME, [table.schema, table.name, self.quote(index)])
+        ):
             self.execute(f"alter index {self.quote(TableName(name, table.schema))} rename to {self.quote(index.name)}")
 
     def analyze(self, table: TableName) -> None:

@@ -9,11 +9,12 @@ from ladle.bisector import RowRejected
 from ladle.destinations.address import Address
 from ladle.destinations.base import Waiting
 from ladle.destinations.sql.dialect import SqlDialect
-from ladle.errors import ConnectionLost, DestinationError, LadleError
+from ladle.errors import ConnectionLost, DestinationError, LadleError, LostRace
 from ladle.messages import Message, Value, Way
 from ladle.options import Options
 
 Row = tuple[Any, ...]
+MOVED = "Another load moved the cursor of this one."
 DELETE_REFERRING = "Delete or change the rows that refer to them"
 
 
@@ -49,6 +50,18 @@ class SqlConnection(ABC):
     @abstractmethod
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> int:
         """Run a statement, and return the number of rows that it changed."""
+
+    def send(self, sql: str, parameters: Sequence[Any] = ()) -> None:
+        """Run a statement of the open transaction, perhaps only along with a later one, which then raises its error."""
+        self.execute(sql, parameters)
+
+    def compare_and_set(self, update: str, parameters: Sequence[Any]) -> None:
+        """Like `send`, for an UPDATE that must change a row. If it does not, that is a `LostRace`."""
+        if not self.execute(update, parameters):
+            raise LostRace(MOVED)
+
+    def flush(self) -> None:  # noqa: B027 (most run each statement at once)
+        """Wait for the statements that were only sent."""
 
     @abstractmethod
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
@@ -94,22 +107,24 @@ class SqlConnection(ABC):
         self._savepoints += 1
         name = f"savepoint ladle_{self._savepoints}"  # in MySQL, a second one of a name takes the first one's place
         try:
-            self.execute(name)
+            self.send(name)
             yield
         except RowRejected:
             self.execute(f"rollback to {name}")
-            self.execute(f"release {name}")
+            self.send(f"release {name}")
             raise
         finally:
             self._savepoints -= 1
-        self.execute(f"release {name}")
+        self.send(f"release {name}")
 
     @contextmanager
     def attempt(self) -> Iterator[None]:
         """Like `savepoint`, but undo the block for any error of the database's too, and raise `RowRejected` for it."""
         with self.savepoint():
+            self.flush()  # an earlier statement's error is none of the block's
             try:
                 yield
+                self.flush()
             except ConnectionLost:
                 raise
             except DestinationError as error:

@@ -21,7 +21,7 @@ class SqlTables(ABC):
         """Keep other loads from the table or, under a shared lock on it, from one file. It ends with the process."""
 
     def create(self, table: TableName, columns: Sequence[Column], key: Sequence[str] = ()) -> None:
-        self.execute(self.dialect.create_statement(table, columns, key))
+        self.connection.send(self.dialect.create_statement(table, columns, key))
 
     def create_stage(self, stage: TableName, columns: Sequence[Column], key: Sequence[str]) -> None:
         """Create a stage that `rename` will turn into the load's new table."""
@@ -84,7 +84,7 @@ class SqlTables(ABC):
 
     def drop(self, table: TableName) -> None:
         self.catalog.forget(table)
-        self.execute(f"drop table if exists {self.quote(table)}")
+        self.connection.send(f"drop table if exists {self.quote(table)}")
 
     def analyze(self, table: TableName) -> None:
         self.execute(f"analyze {self.quote(table)}")
