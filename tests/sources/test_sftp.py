@@ -190,7 +190,7 @@ def test_a_password_logs_in_and_is_stored_nowhere(password_port, flow, put, sqli
         return done.returncode
 
     said, place = [], f"@127.0.0.1:{password_port}{tmp_path}"
-    put("in/a.csv", "id\n1\n2,3\n4\n")
+    put("in/a.csv", "id,name\n1,a\n2,b,c\n4,d\n")
     assert run("load", f"sftp://ann:hush2{place}/in", sqlite.url, "--table=t") == 1
     monkeypatch.setenv("PASSWORD", "hush/@?1")
     flow(source=f"sftp://ann:${{PASSWORD}}{place}/in", move_to=f"sftp://ann:hush3{place}/done", file_column="file")
