@@ -68,7 +68,18 @@ class BatchReader:
         layout = file.layout
         separated = layout.comma_separated, layout.dialect.get("separator") == ";"
         has_parents = self.options.flatten and layout.keyed
-        return Planner(self.rules, file.name, table, existing, remembered, layout.unnamed, *separated, has_parents)
+        declared = {} if self.transform else file.declared
+        return Planner(
+            self.rules,
+            file.name,
+            table,
+            existing,
+            remembered,
+            layout.unnamed,
+            *separated,
+            has_parents,
+            declared=declared,
+        )
 
     def find_derived_columns(self, file: Input) -> None:
         """Count among the origin columns those that the transform adds, such as the time of the load."""
