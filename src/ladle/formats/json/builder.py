@@ -17,7 +17,7 @@ from ladle.formats.json.syntax import BadRecord, compact, members
 from ladle.formats.json.uniform import Template
 from ladle.formats.json.window import BLOCK_BYTES, Window
 
-_BYTES_PER_CELL, _BYTES_PER_VALUE = 6, 10
+_BYTES_PER_CELL, _BYTES_PER_VALUE = 4, 12
 """The memory besides the text: of each cell, even an absent one, and of each value while the columns are made."""
 _MAX_RUN = 512
 _MAX_DECODED_BYTES = 4 * BLOCK_BYTES

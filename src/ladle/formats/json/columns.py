@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, repeat
+from itertools import repeat
 from typing import NamedTuple
 
 import msgspec
@@ -123,11 +123,15 @@ def to_rows(texts: Iterable[tuple[int, Texts]], names: Sequence[str], rows: int)
         if column.rows is None:
             columns.append(_Column(number, *_typed(column)))
         elif kinds and (heads := next((heads for heads in _ALIKE if not kinds.translate(None, heads)), None)):
-            sparse[heads].append((number, column))
+            sparse[heads, heads is _NUMBERS and may_hold(column.values, b".")].append((number, column))
         else:
             columns += _spread([(number, column)], rows)
-    for alike in sparse.values():
-        columns += chain.from_iterable(_spread(group, rows) for group in chunks(alike, _MAX_TOGETHER))
+    for (_, have_fractions), alike in sparse.items():
+        for group in chunks(alike, _MAX_TOGETHER):
+            spread = _spread(group, rows)
+            if spread[0].origin is Origin.CANONICAL and not have_fractions:  # as for 1e5, but the others are integers
+                spread = [_spread([one], rows)[0] for one in group]
+            columns += spread
     columns.sort()
     fields = (
         origin.field(names[number]) if origin else pa.field(names[number], values.type)
@@ -142,8 +146,6 @@ def _spread(group: Sequence[tuple[int, Texts]], rows: int) -> list[_Column]:
     places = pa.concat_arrays(each.rows for each in texts)
     heads = b"".join(each.heads for each in texts)
     values, origin = _typed(Texts(pa.concat_arrays(each.values for each in texts), heads, places))
-    if origin is Origin.CANONICAL and len(group) > 1:  # some of them may yet hold only integers
-        return [column for one in group for column in _spread([one], rows)]
     if len(group) > 1:
         lists = pa.LargeListArray.from_arrays(running_total(pa.array(len(each.heads) for each in texts)), places)
         places = pc.add(pc.multiply(lists.value_parent_indices(), rows), places).cast(pa.int32())
