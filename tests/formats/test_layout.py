@@ -3,13 +3,18 @@
 import csv
 import io
 import re
+from contextlib import closing
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ladle.errors import BadFile, Stopped
+from ladle.formats.csv.layout import find_layout
+from ladle.options import Options
 from ladle.report import Outcome
+from ladle.sources.content import Content
+from ladle.sources.local import LocalFile
 from tests.formats.reading import read, read_every_way
 from tests.formats.test_messages import workbook
 from tests.support.databases import Listener
@@ -75,12 +80,15 @@ def test_totals_and_footnotes_are_rejects(save, table, foot):
     [
         PEOPLE + "Zed Brown,,\n",
         PEOPLE + "Total,Lyon,5\n",
+        PEOPLE + "Zed,Total,\n",
+        "title,year\n" + "Ember,2010\n" * 300 + "Stars: A New Story of the Long Night,\nHarbour,2001\n",
         PARTS + "4,,\n",
         PARTS + "4,Total,5\n",
         "name,a,b\nAda,absent,absent\nBob,1,2\nCy,3,4\n",
         "name,qty\nAda,1\nBob,2\n\nCy,unknown\nDi,3\n",
         "Name:,Email:\nAda,ada@example.org\nBob,unknown\nCy,cy@example.org\nDi,di@example.org\n",
     ],
+    ids=lambda text: text[-20:],
 )
 def test_unusual_records_stay_records(save, text):
     found = read(save(text))
@@ -243,11 +251,36 @@ def test_any_text_is_refused_or_read_the_same_at_any_batch_size(tmp_path_factory
         assert read(path, 1, format="csv", **options) == whole
 
 
+@pytest.mark.parametrize(
+    ("text", "options"),
+    [
+        ("Title\n1,a,b\n2,c,d\n", {"skip_footer": 2}),
+        (
+            'd,part\n1,"bol\0:\nCy,Bob\0\0,\0a,,\nB\x0ed,part\n1,"bol\0:\nCy,Bob,\0a,,\nBo,x,:\nCy,d,Bo,x,:\nCy,d,:\n',
+            {"quote": "none"},
+        ),
+        ("\x001,Ada,a\npart,weight\n,kg\nbolt,4\nnut2,,6b\n2@'a;b\n", {"columns": "a,b,c"}),
+    ],
+)
+def test_a_files_own_names_do_not_change_its_layout(as_csv, text, options):
+    options = Options.parse(options)
+    with closing(Content(LocalFile(as_csv(text)), options)) as content:
+        first = find_layout(content, options)
+        again = find_layout(content, options, first.header.names)
+    assert (again.grammar.dialect, again.top_bytes) == (first.grammar.dialect, first.top_bytes)
+
+
 class TestExistingTable:
     def test_its_names_settle_a_doubt(self, sqlite, save):
         sqlite.sql("create table t (name text, city text)")
         sqlite.load_files(save("Staff,North\nName,City\nAda,Oslo\n"))
         assert sqlite.sql("select * from t") == [("Ada", "Oslo")]
+
+    @pytest.mark.parametrize(("columns", "row"), [('a, "b;c"', ("d", "e;f")), ('"a,b", c', ("d,e", "f"))])
+    def test_its_names_settle_the_separator(self, sqlite, columns, row):
+        sqlite.sql("create table t ({} text, {} text)".format(*columns.split(", ")))
+        sqlite.load("a,b;c\nd,e;f\n")
+        assert sqlite.sql("select * from t") == [row]
 
     def test_its_names_never_pass_over_records(self, sqlite):
         sqlite.sql("create table t (name text, city text)")

@@ -1,6 +1,6 @@
 """Chooses a file's dialect: the one that reads its first records as the most consistent table."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 from ladle.errors import BadFile
@@ -10,7 +10,6 @@ from ladle.formats.csv.sample import SEPARATORS, Sample
 from ladle.formats.header.grid import Grid, is_prose
 from ladle.messages import Way
 from ladle.options import Options
-from ladle.schema.names import loosely
 
 _RARE_SEPARATORS = "~^\x01\x1f"
 _CLEAR_LEAD = 0.02
@@ -18,9 +17,7 @@ _CLEAR_LEAD = 0.02
 Read = Callable[[Dialect], Sample]
 
 
-def choose_dialect(
-    read: Read, text: bytes, usual: Dialect, options: Options, name: str, expected: Sequence[str]
-) -> Sample:
+def choose_dialect(read: Read, text: bytes, usual: Dialect, options: Options, name: str) -> Sample:
     """Return the sample in the best dialect, or raise if there is no clear one. `usual` is taken for one column."""
     first_line = text[:4096].partition(b"\n")[0]
     separators = options.separator or SEPARATORS.replace(usual.quote or "\0", "")
@@ -30,20 +27,15 @@ def choose_dialect(
             samples.append(sample := _in_best_quotes(read, replace(usual, separator=separator)))
             if sample.is_clean:
                 return sample
-    names = set(map(loosely, expected))
-
-    def rank(sample: Sample) -> tuple[bool, float]:
-        return 2 * sum(loosely(cell) in names for cell in sample.first) > len(sample.first) > 1, sample.score
-
-    tables = sorted((sample for sample in samples if _is_table(sample, names)), key=rank, reverse=True)
-    if tables[1:] and rank(tables[0])[0] == rank(tables[1])[0] and tables[0].score < tables[1].score + _CLEAR_LEAD:
+    tables = sorted(filter(_is_table, samples), key=lambda sample: sample.score, reverse=True)
+    if tables[1:] and tables[0].score < tables[1].score + _CLEAR_LEAD:
         one, other = (Way("separator", as_option(sample.dialect.separator)) for sample in tables[:2])
         raise BadFile(
             f"{name} makes as good a table with one separator as with another. Give ", one, " or ", other, "."
         )
     if tables:
         return tables[0]
-    if doubtful := [sample.dialect.separator for sample in samples if _is_table(sample, names) is None]:
+    if doubtful := [sample.dialect.separator for sample in samples if _is_table(sample) is None]:
         raise BadFile(
             f"{name} may be one column, or a title above two columns that are separated by {doubtful[0]}. Give ",
             Way("separator", "tab"),
@@ -56,7 +48,7 @@ def choose_dialect(
     dialects = [replace(usual, separator=mark) for mark in next(absent, separators)]
     column = min(map(read, dialects), key=lambda sample: sum(map(len, sample.grid.rows)))
     column.grid = Grid(column.grid.rows, width=1)
-    if options.separator or not names.isdisjoint(map(loosely, column.first)):
+    if options.separator:
         return column
     if rare := _with_rare_separator(read, text, usual):
         return rare
@@ -77,7 +69,7 @@ def _in_best_quotes(read: Read, dialect: Dialect) -> Sample:
     return other if other.regular and (is_around_names or is_more_regular) else sample
 
 
-def _is_table(sample: Sample, expected: set[str]) -> bool | None:
+def _is_table(sample: Sample) -> bool | None:
     """Tell a table, perhaps below titles, from one column whose values hold the separator, as `Doe, Jane` does.
 
     Return None if it may be either.
@@ -88,8 +80,6 @@ def _is_table(sample: Sample, expected: set[str]) -> bool | None:
     if 2 * len(sample.regular) <= len(sample.table):
         return False
     top, start, title = sample.top, sample.table[0], sample.first[0]
-    if expected and (loosely(title) in expected) != (is_named := not expected.isdisjoint(map(loosely, top))):
-        return is_named
     is_set_apart = start - 1 not in grid.fill
     if len(sample.table) == 1:
         return grid.width > 2 or is_set_apart

@@ -12,7 +12,7 @@ from ladle.formats.base import Content, check_utf8
 from ladle.formats.csv.dialects import choose_dialect
 from ladle.formats.csv.faults import Faults
 from ladle.formats.csv.grammar import Dialect, Grammar, count_lines
-from ladle.formats.csv.sample import Sample
+from ladle.formats.csv.sample import SEPARATORS, Sample
 from ladle.formats.csv.splitter import Splitter
 from ladle.formats.header import Header, find_header
 from ladle.formats.header.grid import Grid
@@ -42,22 +42,21 @@ class Layout:
 
 
 def find_layout(content: Content, options: Options, expected: Sequence[str] = ()) -> Layout:
-    """`expected` has an existing table's column names.
+    """`expected` has an existing table's column names. Another separator is tried only where the likeliest misses them.
 
-    They bear on the dialect only where the file's own evidence misses them. So a file is read as before, once it has
-    made a table.
+    So a file is read as before, once it has made a table.
     """
-    lay_out = partial(_lay_out, content, *_read_top(content, options), options, expected)
-    if expected:
-        with suppress(BadFile):
-            if (layout := lay_out(hints=())).header.is_certain:
-                return layout
-    return lay_out(hints=expected)
+    lay_out = partial(_lay_out, content, *_read_top(content, options), expected)
+    if expected and not (options.separator or options.no_header or options.columns) and options.skip_lines is None:
+        for separator in (None, *SEPARATORS.replace(options.quote or "\0", "")):
+            with suppress(BadFile):
+                layout = lay_out(replace(options, separator=separator) if separator else options)
+                if layout.header.is_certain and not (separator and len(layout.header.names) == 1 < len(expected)):
+                    return layout
+    return lay_out(options)
 
 
-def _lay_out(
-    content: Content, top: bytes, final: bool, options: Options, expected: Sequence[str], hints: Sequence[str]
-) -> Layout:
+def _lay_out(content: Content, top: bytes, final: bool, expected: Sequence[str], options: Options) -> Layout:
     name, start = content.name, 0
     if named := _SEPARATOR_LINE.match(top):
         start, options = named.end(), replace(options, separator=options.separator or named[1].decode())
@@ -67,7 +66,7 @@ def _lay_out(
     usual = Dialect(
         options.separator or ("\t" if content.suffix == ".tsv" else ","), options.quote, options.escape or ""
     )
-    sample = choose_dialect(read, top[start:], usual, options, name, hints)
+    sample = choose_dialect(read, top[start:], usual, options, name)
     if not final and not sample.records:
         raise Splitter(sample.grammar, name, options.max_record).too_long(1 + count_lines(top, start), top)
     if sample.broken and final and not options.escape and _ESCAPES_ONLY_QUOTES.fullmatch(top):

@@ -125,9 +125,8 @@ class Parser:
         suspects = list(self._maybe_folded(rows)) if self.grammar.quote in run.text else []
         if ragged or empty is not None or unfit or suspects:
             numbers = _without(pa.arange(0, total), ragged)
-            unfit |= {
-                row: str(FOLDED) for row in suspects if self._faults.is_folded(locations.record(numbers[row].as_py()))
-            }
+            folded = (row for row in suspects if self._faults.is_folded(locations.record(numbers[row].as_py())))
+            unfit |= dict.fromkeys(folded, str(FOLDED))
             faults |= {numbers[row].as_py(): reason for row, reason in unfit.items()}
             kept = pa.arange(0, len(rows)) if empty is None else pc.indices_nonzero(pc.invert(empty)).cast(pa.int64())
             kept = _without(kept, unfit)
@@ -143,7 +142,8 @@ class Parser:
         grammar, dialect = self.grammar, self.grammar.dialect
         respell = dialect.padded or bool(grammar.escape and grammar.escape in run.text)
         has_marks = codecs.BOM_UTF8[:1] in run.text and codecs.BOM_UTF8 in run.text
-        if not (run.has_irregular or respell or has_marks):
+        needs_look = run.has_irregular or has_marks
+        if not (needs_look or respell):
             return run.text, {}, dialect.quote
         plain = Grammar.of(replace(dialect, quote=dialect.quote or '"')) if respell else grammar
         records, faults = locations.records(), {}
@@ -151,9 +151,7 @@ class Parser:
             if record.startswith(codecs.BOM_UTF8):
                 record = _MARKS.sub(b"", record, count=1)
                 records[number] = record = record if record.strip(b"\r\n") else b"\r\n"
-            is_regular = (
-                not (run.has_irregular or has_marks) or grammar.quote not in record or grammar.is_regular(record)
-            )
+            is_regular = not needs_look or grammar.quote not in record or grammar.is_regular(record)
             if not is_regular and grammar.is_broken(record):
                 records[number], faults[number] = b"\r\n", self._faults.of_broken(record)
             elif respell or not is_regular:
@@ -161,13 +159,14 @@ class Parser:
         return b"".join(records), faults, plain.dialect.quote
 
     def _maybe_folded(self, rows: pa.RecordBatch) -> Iterator[int]:
-        """Yield the rows with a field that holds a line break and a whole record's separators."""
+        """Yield the rows with a field that holds a whole record's separators for each line break, and is no prose."""
         separator, count = self.grammar.dialect.separator, rows.num_columns - 1
         for at, cells in enumerate(rows.columns if count else ()):
             # A quick look first. Such a field has the rest of one record before a line break, and a start after it.
             if may_hold(cells, b"\n") and separator.encode() * max(at, count - at) in _only(cells, separator, "\n"):
-                places = pc.indices_nonzero(pc.greater_equal(pc.count_substring(cells, separator), count))
-                yield from places.filter(pc.match_substring(cells.take(places), "\n")).to_pylist()
+                breaks, separators = pc.count_substring(cells, "\n"), pc.count_substring(cells, separator)
+                fits = pc.and_(pc.greater(breaks, 0), pc.equal(separators, pc.multiply(breaks, count)))
+                yield from pc.indices_nonzero(pc.and_not(fits, pc.match_substring(cells, f"{separator} "))).to_pylist()
 
     def _read(self, text: bytes, quote: str) -> tuple[pa.RecordBatch, dict[int, int]]:
         """Return the rows, and the field count of each ragged record by its number."""

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
-from itertools import islice, takewhile
+from itertools import dropwhile, islice, takewhile
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -14,7 +14,7 @@ from ladle.formats.header import Header
 from ladle.formats.header.grid import Grid, Row, filled, is_value, is_word
 from ladle.formats.tags import TAG_COLUMN
 from ladle.messages import Option, Text
-from ladle.schema.cells import lengths, matches
+from ladle.schema.cells import keep, lengths, matches
 
 REPEATED = "the header is repeated"
 RULE = "a line of dashes under the header, not a record"
@@ -24,9 +24,9 @@ REMARK = str(Text("a total or a remark, not a record; ", Option("skip_footer"), 
 # These patterns suit both Python and RE2.
 _TOTAL = r"(?i:(?:grand |sub-?)?(?:totals?|sum|summe|gesamt|totaal|totale|totalt))"
 _LABEL = rf"\s*(?:{_TOTAL}|[^:]{{1,30}}:)\s*"
-_FOOTNOTE = r"(?:[*#†‡©¹²³]|[(\[]?\d[)\]] |[^:]{1,30}: ).*"
+_FOOTNOTE = r"(?:[*†‡©¹²³]|# |[(\[]\d[)\]] |(?i:notes?|sources?) ?:).*"
 _PHRASE = r".*[^\d\s.,:/-]{2}.*[\s:].*|.*\s.*[^\d\s.,:/-]{4}.*"
-_LABEL_COLUMNS, _MAX_NEEDED, _MAX_KNOWN = 3, 4, 30
+_LABEL_COLUMNS, _MAX_NEEDED, _MAX_KNOWN = 3, 2, 30
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class NonRecords:
     known: Mapping[tuple[str, ...], str] = field(default_factory=dict)
     """The rows that their place in the first rows gave away, with the reasons."""
     needed: Sequence[int] = ()
-    """Some columns that every record has filled so far. A total or a remark leaves one of them empty."""
+    """The first columns that every record has filled so far. A total or a remark leaves one of them empty."""
     remark: str = _FOOTNOTE
     """A pattern for text that is unlike the first column's."""
 
@@ -59,7 +59,7 @@ class NonRecords:
             known += [(grid.rows[at], REMARK) for at in _set_apart(grid, foot, body)]
         known += [(grid.rows[at], OTHER_HEADER) for at in body[1:] if _starts_a_table(grid, at, header)]
         most_words = max((cell.count(" ") + 1 for cells in columns[:1] for cell in cells), default=0)
-        unlike = _PHRASE if 0 in grid.value_columns else rf"(?:\S+\s+){{{min(most_words, 100) + 2}}}\S.*"
+        unlike = _PHRASE if 0 in grid.value_columns else rf"(?:\S+\s+){{{min(most_words, 100) + 2}}}\S.*\."
         return cls(
             {tuple(row): reason for row, reason in known[:_MAX_KNOWN][::-1]}, needed, f"(?s:{_FOOTNOTE}|{unlike})"
         )
@@ -76,8 +76,9 @@ class NonRecords:
         if not gaps:
             return
         places = pc.indices_nonzero(reduce(pc.or_, gaps))
-        labels = [matches(cells.take(places), _LABEL).fill_null(False) for cells in columns[:_LABEL_COLUMNS]]
-        yield from places.filter(reduce(pc.or_, labels)).to_pylist()
+        firsts = (cells.take(places) for cells in columns[:_LABEL_COLUMNS])
+        labels = pc.coalesce(*(keep(cells, pc.not_equal(cells, "")) for cells in firsts))
+        yield from places.filter(matches(labels, _LABEL)).to_pylist()
         places = places.filter(matches(columns[0].take(places), self.remark))
         for cells in columns[1:] if len(places) else ():
             places = places.filter(_is_empty(cells.take(places)))
@@ -85,7 +86,7 @@ class NonRecords:
 
 
 def _has_label(row: Row) -> bool:
-    return any(re.fullmatch(_LABEL, cell) for cell in row[:_LABEL_COLUMNS])
+    return any(re.fullmatch(_LABEL, cell) for cell in filled(row[:_LABEL_COLUMNS])[:1])
 
 
 def _is_footer(grid: Grid, at: int, body: list[int]) -> bool:
@@ -102,16 +103,20 @@ def _is_total(grid: Grid, at: int, body: list[int]) -> bool:
     try:
         above = [grid.rows[other] for other in body if other < at]
         sums = ((sum(float(it[column] or 0) for it in above), float(cell)) for column, cell in enumerate(row) if cell)
-        return len(above) > 1 and all(math.isclose(*pair) for pair in sums)
+        return len(above) > 1 and all(stated and math.isclose(found, stated) for found, stated in sums)
     except ValueError:
         return False
 
 
 def _set_apart(grid: Grid, foot: list[int], body: list[int]) -> list[int]:
-    """Return the last rows from the first that is a total, or that follows a gap where the records have none."""
+    """Return the foot from its first row that is a total, has a label, or follows a gap where records have none."""
     has_gaps = any(at - 1 not in grid.fill for at in body[1:] if at not in foot)
-    starts = (at for at in foot if (at - 1 not in grid.fill and not has_gaps) or _is_total(grid, at, body))
-    return foot[foot.index(start) :] if (start := next(starts, None)) else []
+
+    def is_start(at: int) -> bool:
+        is_labelled = bool(re.search(":( |$)", filled(grid.rows[at])[0])) and not all(grid.rows[at])
+        return is_labelled or (at - 1 not in grid.fill and not has_gaps) or _is_total(grid, at, body)
+
+    return list(dropwhile(lambda at: not is_start(at), foot))
 
 
 def _starts_a_table(grid: Grid, at: int, header: Header) -> bool:
