@@ -90,7 +90,6 @@ def to_row(checkpoint: Checkpoint) -> dict[str, Any]:
         **{name: value for name, value in fields.items() if name in COLUMNS},
         **progress_row(checkpoint, with_sample=True),
         "format": FORMAT,
-        "due": int(checkpoint.due),
         "place": digest_of(checkpoint.source),
         "route": checkpoint.route.value,
         "status": checkpoint.status.value,

@@ -156,7 +156,9 @@ class PostgresConnection(SqlConnection):
 
     def send(self, sql: str, parameters: Sequence[Any] = ()) -> None:
         def literal(number: int) -> str:
-            return Literal(charset.escaped(parameters[number - 1], self.codec)).as_string(self._session)
+            if isinstance(value := parameters[number - 1], int):  # the driver would ask numpy, which a load keeps out
+                return f"{value:d}"
+            return Literal(charset.escaped(value, self.codec)).as_string(self._session)
 
         if self._is_idle or len(self._unsent) >= _MAX_UNSENT:
             self.execute(sql, parameters)
