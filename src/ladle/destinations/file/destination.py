@@ -37,7 +37,8 @@ class FileDestination(Destination):
         except OSError as error:
             raise DestinationError(f"Cannot write in {self.output.parent}: {error.strerror}. Check the path.") from None
         self.ledger = local_ledger(self.state, self.table, options, waiting)
-        self.resident_bytes = self.ledger.connection.resident_bytes + self.format.group_bytes(options.memory)
+        group_bytes = self.format.group_bytes(options.memory)  # held as rows, and perhaps once more as it is written
+        self.resident_bytes = self.ledger.connection.resident_bytes + 2 * group_bytes
 
     def close(self) -> None:
         self.ledger.close()

@@ -27,6 +27,8 @@ from ladle.units import MB, format_size
 
 _COPIES = 6
 """How many times over the outbox is held, while it is joined, stored and turned into Python's objects."""
+_BYTES_PER_OBJECT = 100
+"""What a row's dict, and each of its values, takes besides."""
 
 
 class _Call(NamedTuple):
@@ -102,20 +104,25 @@ class SinkWriter(Writer):
     def _start_calls(self, checkpoint: Checkpoint) -> None:
         """Send the full batches that there is room for. After a failure, nothing new is sent."""
         unsent, size = self._unsent
-        for start in range(len(self._calls) * size, min(len(unsent) // size, self._sink.concurrency) * size, size):
+        for start in range(len(self._calls) * size, min(len(unsent) // size, self._most_calls()) * size, size):
             if self._has_failed():
                 return
             self.destination.waiting("")  # a chance to stop
             key = digest_of(checkpoint.id, checkpoint.submitted - len(unsent) + start, size)
-            batch = SinkBatch(key, self._source, unsent[start : start + size].select(range(unsent.num_columns - 3)))
+            rows = unsent[start : start + size].select(range(unsent.num_columns - 3))
+            batch = SinkBatch(key, self._source, pa.concat_batches([rows]))  # a slice would hold on to all the outbox
             self._calls.append(_Call(batch.rejections, self._caller.start(batch)))
 
     def _has_to_wait(self) -> bool:
         """Return whether the first call has to be recorded before more rows are taken."""
-        if self._calls[0].ended.done() or len(self._calls) == self._sink.concurrency or self._has_failed():
-            return True
-        is_crowded = self._unsent.rows.nbytes * _COPIES > self._free_bytes / 2
-        return is_crowded or self._unsent.size != self._sink.batch_size
+        has_news = self._calls[0].ended.done() or self._has_failed()
+        return has_news or len(self._calls) >= self._most_calls() or self._unsent.size != self._sink.batch_size
+
+    def _most_calls(self) -> int:
+        """Return how many calls may be in flight: the concurrency, if their rows fit in memory."""
+        rows, size = self._unsent
+        row_bytes = _COPIES * rows.nbytes // len(rows) + _BYTES_PER_OBJECT * rows.num_columns
+        return max(1, min(self._sink.concurrency, self._free_bytes // 2 // (row_bytes * size)))
 
     def _has_failed(self) -> bool:
         return any(call.ended.done() and call.ended.exception() for call in self._calls)
