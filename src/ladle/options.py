@@ -1,12 +1,13 @@
 """A load's options, declared once for the command line, flows and the library."""
 
 import codecs
+import inspect
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from decimal import Decimal
 from enum import Enum, auto
-from typing import Any
+from typing import Any, TypeVar, get_args
 
 from ladle.errors import UsageError
 from ladle.formats import FORMATS
@@ -14,6 +15,7 @@ from ladle.messages import Message, Option, Surface, Way
 from ladle.spellings import check_type
 from ladle.units import MB, parse_size
 
+F = TypeVar("F", bound=Callable[..., Any])
 TYPES = ("integer", "decimal", "float", "boolean", "date", "timestamp", "timestamptz", "json", "text")
 MODES = ("append", "add-missing", "replace", "upsert")
 _FOR_ONE_MODE = {
@@ -269,6 +271,16 @@ USAGES: Mapping[str, Usage] = {option.name: option.metadata["usage"] for option 
 _ONLY_FOR_A_LOAD = ("new_columns", "widen", "load_column", "since", "batch_size")
 FOR_READING = frozenset(name for name, usage in USAGES.items() if usage.group != TABLE and name not in _ONLY_FOR_A_LOAD)
 """The options that `ladle.read` takes too."""
+
+
+def listing_options(function: F) -> F:
+    """Spell out a function's `**options: Unpack[...]` in its signature, for `help` and a notebook's completion."""
+    signature = inspect.signature(function)
+    *named, options = signature.parameters.values()
+    types = get_args(options.annotation)[0].__annotations__
+    listed = (inspect.Parameter(name, options.KEYWORD_ONLY, default=None, annotation=types[name]) for name in types)
+    vars(function)["__signature__"] = signature.replace(parameters=[*named, *listed])
+    return function
 
 
 def flag_of(name: str) -> str:

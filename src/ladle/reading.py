@@ -8,7 +8,7 @@ from ladle.flows.paths import TypedPaths
 from ladle.flows.variables import escape
 from ladle.keywords import ReadOptions
 from ladle.messages import Option, Surface
-from ladle.options import FOR_READING, USAGES, Options
+from ladle.options import FOR_READING, USAGES, Options, listing_options
 from ladle.read.cursor import Place, Surveyed, parse_cursor
 from ladle.read.given import AnySource, recognise
 from ladle.read.pages import Pages
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ladle.read.opening import Given
 
 
+@listing_options
 def read(
     source: AnySource, *, batch_size: int = 1000, after: str | None = None, **options: Unpack[ReadOptions]
 ) -> Generator[Batch, None, None]:

@@ -1,5 +1,6 @@
 """The library as a type checker sees it."""
 
+import inspect
 import os
 import re
 import subprocess
@@ -33,6 +34,12 @@ def test_the_keywords_are_those_of_the_options():
 
 def test_each_public_name_is_there():
     assert [getattr(ladle, name).__name__ for name in ladle.__all__] == ladle.__all__
+    assert sorted(re.findall(r" as (\w+)", keywords.PATH.with_name("__init__.pyi").read_text())) == ladle.__all__
+
+
+def test_help_lists_the_options():
+    assert {"source", "on_progress", "mode", "separator"} < inspect.signature(ladle.load).parameters.keys()
+    assert "mode" not in inspect.signature(ladle.read).parameters
 
 
 def test_mypy_finds_the_wrong_calls_and_no_others():

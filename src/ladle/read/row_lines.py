@@ -6,7 +6,7 @@ The text is the same for the same rows however they were batched, so they are kn
 import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -61,7 +61,7 @@ class RowLines:
         self._python_types = set[tuple[object, type]]()
         self._types = defaultdict[str, set[pa.DataType]](set)
 
-    def blocks(self, rows: Iterable[Any]) -> Iterator[bytes]:
+    def blocks(self, rows: Any) -> Iterator[bytes]:
         """Yield the text in blocks of whole lines. A row is encoded as it comes, so its maker may reuse it."""
         block = bytearray()
         for row in [rows] if is_arrow(rows) else rows:

@@ -14,7 +14,7 @@ from ladle.flows.request import named_flow
 from ladle.flows.variables import escape
 from ladle.keywords import LoadOptions
 from ladle.messages import Surface
-from ladle.options import Options
+from ladle.options import Options, listing_options
 from ladle.processes import own_memory
 from ladle.read.given import AnySource, OpenFile, PathLike, Rows, is_name, recognise
 from ladle.read.pages import Pages
@@ -36,6 +36,7 @@ MEASURE_SECONDS = 0.25
 log = logging.getLogger("ladle")
 
 
+@listing_options
 def load(
     source: AnySource,
     dest: "PathLike | Sink | None" = None,
