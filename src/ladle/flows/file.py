@@ -13,7 +13,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from ladle.bounded import TooLarge, read_file
-from ladle.destinations import SINK_CLASS, is_output
+from ladle.destinations import SINK_CLASS
 from ladle.errors import UsageError
 from ladle.flows.cron import Cron
 from ladle.flows.flow import Flow
@@ -264,7 +264,7 @@ def _check_together(flow: Flow) -> None:
     for key in ("watch", *flow.folders) if flow.options.get("from_table") else ():
         if getattr(flow, key):
             raise BadKey(key, "This is for files, and the source is a table. Leave it out, or use schedule.")
-    if flow.after_sql and (flow.has_sink or is_output(flow.destination)):
+    if flow.after_sql and not flow.has_tables:
         raise BadKey("after_sql", "Only a database runs SQL. Leave this out.")
     for key, folder in flow.folders.items():
         if not all(map(can_move, (*flow.source, folder))):

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ladle.destinations import SINK_CLASS
+from ladle.destinations import SINK_CLASS, is_output
 from ladle.flows.variables import expand, hide_tokens, hide_values, names_in
 from ladle.messages import Message, Part, Surface
 from ladle.options import USAGES, Form, Options
@@ -73,6 +73,11 @@ class Flow:
     def has_sink(self) -> bool:
         """Whether the destination is a sink's FILE.py:CLASS."""
         return bool(SINK_CLASS.fullmatch(self.destination))
+
+    @property
+    def has_tables(self) -> bool:
+        """Whether the destination is a database, and not a sink or a file to write."""
+        return not (self.has_sink or is_output(self.destination))
 
     @property
     def subject(self) -> str:
