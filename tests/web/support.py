@@ -1,17 +1,23 @@
 """For tests of the server: `ladle serve` in a process of its own, requests by hand, and a browser."""
 
+import json
 import os
 import re
 import shutil
 import socket
 import subprocess
+import tomllib
+from contextlib import contextmanager
 from http.client import HTTPResponse
 
 import httpx
 import pytest
+import tomli_w
 
+from ladle.runs import Origin
 from ladle.runs.history.database import SQLiteHistory
-from tests.runs.support import LADLE, power_cut, query, until
+from ladle.runs.history.runs import add_run, update_run
+from tests.runs.support import LADLE, a_flow, power_cut, query, until
 
 CSV = b"id,name\n1,Ada\n2,Grace\n"
 MARKUP = "<img src=x onerror=\"document.title='ran'\">"
@@ -33,12 +39,28 @@ alert = "none"
 source = "nightly.csv"
 destination = "out.db"
 """
+SENDERS = {"ACME": "a-token-that-only-uploads-1", "BOLT": "a-token-that-only-uploads-2"}
 GATE = """
 import os, time
 
 def row(row):
+    if row["id"] == "die":
+        if not os.path.exists("died"):
+            open("died", "w").close()
+            os.kill(os.getpid(), 9)
+        return None
     while os.path.exists(f"gate-{row['id']}"):
         time.sleep(0.02)
+    return row
+
+passes = []
+
+def written(row):
+    # Waits at row 2000 while the file hold-N is there, in the Nth reading of that row.
+    if row["id"] == "2000":
+        passes.append(1)
+        while os.path.exists(f"hold-{len(passes)}"):
+            time.sleep(0.02)
     return row
 """
 
@@ -51,7 +73,7 @@ class Server:
         (folder / "nightly.csv").write_bytes(CSV)
         (folder / "gate.py").write_text(GATE)
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("LADLE_")}
-        environment = {**inherited, "LADLE_HOME": str(self.home), "LADLE_BEAT": "0.1s", **variables}
+        environment = {**inherited, "LADLE_HOME": str(self.home), "LADLE_BEAT": "0.1s", **SENDERS, **variables}
         with (folder / "log").open("w") as log:
             self.process = subprocess.Popen(
                 [*LADLE, "serve", "--port", "0", *options], cwd=folder, env=environment, stdout=log, stderr=log
@@ -80,13 +102,50 @@ class Server:
     def log(self):
         return (self.folder / "log").read_text()
 
-    def new_flow(self, *lines):
+    def new_flow(self, *lines, destination=None):
         """With a database of its own, so that tests which share the server do not meet."""
         self._flows += 1
         name = f"flow{self._flows}"
         with (self.folder / "ladle.toml").open("a") as file:
-            file.write("\n".join([f"\n[flows.{name}]", f'destination = "{name}.db"', 'table = "t"', *lines, ""]))
+            place = "destination = " + json.dumps(destination or f"{name}.db")
+            file.write("\n".join([f"\n[flows.{name}]", place, 'table = "t"', *lines, ""]))
         return name
+
+    def edit(self, flow, line):
+        """Set a key of a flow."""
+        file = self.folder / "ladle.toml"
+        document = tomllib.loads(file.read_text())
+        document["flows"][flow].update(tomllib.loads(line))
+        (self.folder / "draft").write_text(tomli_w.dumps(document))
+        (self.folder / "draft").replace(file)
+
+    @contextmanager
+    def flows_restored(self):
+        sound = (self.folder / "ladle.toml").read_text()
+        try:
+            yield
+        finally:
+            (self.folder / "ladle.toml").write_text(sound)
+
+    def stopped_midway(self, flow, action, content=None, *, surveys=False):
+        """Upload to a flow whose transform is `written`, and stop the run once it has committed rows."""
+        (hold := self.folder / f"hold-{2 if surveys else 1}").touch()
+        run = self.upload(flow, content or numbered_rows(3000)).json()["run"]
+        until(lambda: self.run(run)["written"])
+        self.client.post(f"/api/runs/{run}/{action}")
+        until(lambda: f"Run {run}: Stopping" in self.log())
+        hold.unlink()
+        self.reaches(run, "paused", "cancelled")
+        return run
+
+    def add_run(self, history, flow, seconds_ago, **columns):
+        """Put a run that succeeded into the history, and return its id."""
+        run, at = add_run(history, a_flow(flow), Origin.UPLOAD), history.now() - seconds_ago
+        update_run(history, run.id, state="succeeded", created=at, ended=at, **columns)
+        return run.id
+
+    def sql(self, flow, statement):
+        return query(statement, self.folder / f"{flow}.db")
 
     def gated_flow(self):
         """Its loads wait at the row whose id is N for as long as the file gate-N is there."""

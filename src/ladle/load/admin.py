@@ -161,7 +161,9 @@ def _opened(
 ) -> Iterator[Destination]:
     address, options, began = Address.parse(dest), Options(ladle_schema=ladle_schema), time.monotonic()
     if address.path and not address.path.exists():
-        raise DestinationError(f"There is no database {address.path}. Check the path.")
+        is_database = address.shown == str(address.path)
+        missing = "There is no database" if is_database else "ladle has no record of a load into"
+        raise DestinationError(f"{missing} {address.shown}. Check the path.")
 
     def waiting(what: str) -> None:
         """A load waits for another however long that takes. These commands do not."""
