@@ -92,6 +92,14 @@ def test_edits_take_effect_and_a_faulty_one_is_announced(history, inbox):
     assert not reloader.current().unattended and not history.value("select 1 from schedules")
 
 
+def test_a_faulty_flow_is_announced_through_another_that_keeps_running(history, inbox, monkeypatch):
+    monkeypatch.delenv("LADLE_ALERT")
+    sound = f'{NIGHTLY}\nalert = "{inbox.channel}"\n[flows.silent]\nsource = "a"\ndestination = "out.db"\n'
+    catalog = reloader_of(history, write(sound + NIGHTLY)).current()
+    assert (list(catalog.unattended), list(catalog.faults)) == (["orders"], ["silent"])
+    assert titles(history) == ["ladle: orders has a faulty flow beside it, silent"]
+
+
 def test_a_worker_that_cannot_start_still_tells_of_a_missed_schedule(history, inbox):
     reloader_of(history, write(NIGHTLY))
     history.change("update schedules set due = ?", time.time() - 3600)

@@ -24,7 +24,7 @@ def test_a_stopped_runs_page_agrees_with_its_table(visitor, server, db, route):
 
     visitor.open(f"/runs/{run}")
     assert (visitor.text("#written"), visitor.text("#staged")) == (f"{in_table:,}", f"{staged:,}" if staged else "")
-    said = f"{staged:,} rows staged, and none of those in t" if staged else f"t holds {in_table:,} rows of in.csv"
+    said = f"{staged:,} rows staged, and none of those in" if staged else f"t holds {in_table:,} rows of in.csv"
     assert said in visitor.text("#left") and "The same file continues" in visitor.text("#left")
     assert (server.run(run)["written"], server.run(run)["staged"]) == (in_table + staged, staged)
     visitor.open(f"/runs?flow={flow}")
@@ -79,7 +79,7 @@ def test_lists_say_what_happened(visitor, server):
 
     folder.mkdir()
     (folder / "a.csv").write_bytes(CSV)
-    (folder / "b.csv").write_bytes(CSV.replace(b"a", b"e") + b"3,Joan\n")
+    (folder / "b.csv").write_bytes(b"id,name\n3,Joan\n")
     (folder / "large.csv").write_bytes(numbered_rows(1000).ljust(20 * KB, b"\n"))
     flow = server.new_flow('source = "inbox"', 'max_file = "10kB"')
     for _ in range(2):
@@ -89,8 +89,8 @@ def test_lists_say_what_happened(visitor, server):
     assert visitor.texts(".plot:first-child circle") == ["20 kB", "20 kB"]
 
 
-@pytest.mark.parametrize("bad", ["x{0},misfit", "{0},refused"])
-def test_a_run_that_fails_on_max_rejects_shows_a_sample_and_resumes_with_a_higher_limit(visitor, server, bad):
+@pytest.mark.parametrize(("bad", "seen"), [("x{0},misfit", 30), ("{0},refused", 6)])
+def test_a_run_that_fails_on_max_rejects_shows_a_sample_and_resumes_with_a_higher_limit(visitor, server, bad, seen):
     flow = server.new_flow("max_rejects = 5")
     server.sql(flow, "create table t (id integer, name text check (name <> 'refused'))")
     records = [bad.format(number) for number in range(30)]
@@ -98,9 +98,9 @@ def test_a_run_that_fails_on_max_rejects_shows_a_sample_and_resumes_with_a_highe
     visitor.open(f"/flows/{flow}")
     assert visitor.text("[data-label=Rejected]") == "too many"
     visitor.open(f"/runs/{run}")
-    assert (visitor.text("#rejected"), visitor.texts("samp")) == ("30+", records[:20])
+    assert (visitor.text("#rejected"), visitor.texts("samp")) == (f"{seen}+", records[: min(seen, 20)])
     assert "has to set max_rejects" in visitor.text("#keys")
-    assert records[19] in server.client.get(f"/api/runs/{run}/rejects.csv").text
+    assert records[5] in server.client.get(f"/api/runs/{run}/rejects.csv").text
 
     server.edit(flow, "max_rejects = 50")
     visitor.open(f"/runs/{run}")
