@@ -21,6 +21,7 @@ from ladle.flows.file import read_flows
 from ladle.runs.alerts.sender import deliver
 from ladle.runs.history import schema
 from ladle.runs.history.database import open_history
+from ladle.runs.history.records import success_of
 from ladle.runs.history.runs import list_runs, summary_of
 from ladle.runs.receipts.receipt import make_receipt
 from ladle.runs.states import State
@@ -98,6 +99,16 @@ def assert_whole(old):
 
 def test_runs_of_each_state_open_whole(old):
     assert_whole(old)
+
+
+def test_old_runs_get_their_outcome_and_file_size(old):
+    with open_history() as history:
+        for run in list_runs(history, state=State.SUCCEEDED):
+            summary, size = (
+                summary_of(history, run.id),
+                history.value("select largest_file from runs where id = ?", run.id),
+            )
+            assert (run.outcome, size) == (success_of(run, summary), summary.loaded_bytes)
 
 
 def test_the_queued_run_is_loaded_and_the_waiting_alert_is_sent(old, monkeypatch):
