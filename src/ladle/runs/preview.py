@@ -18,33 +18,39 @@ if TYPE_CHECKING:
     from ladle.load.inspect import Inspection
 
 MAX_OFFERS, MAX_ROWS, MAX_COLUMNS, MAX_CHUNKS = 10, 5, 30, 2
+ROWS_SEARCHED = 100
+"""For rows that tell one encoding from another."""
 
 
 def offer(path: str, flow: Flow, option: str, value: str) -> Offer:
     try:
         chosen = checked_choices(Flow(destination=""), {option: value})
         # Until the values are the question, they show as the file has them.
-        found = _top(path, flow, chosen if USAGES[option].group == VALUES else {**chosen, "all_text": True, "type": {}})
+        more = chosen if USAGES[option].group == VALUES else {**chosen, "all_text": True, "type": {}}
+        found = _top(path, flow, more, ROWS_SEARCHED if option == "encoding" else MAX_ROWS)
     except LadleError as error:
         return Offer(option, value, [], [], error.message.worded(Surface.FLOW))
     columns = [column.source for column in found.columns[:MAX_COLUMNS]]
-    return Offer(option, value, columns, [row[:MAX_COLUMNS] for row in found.first_rows], "")
+    rows = [row[:MAX_COLUMNS] for row in found.first_rows]
+    if option == "encoding":
+        rows.sort(key=lambda row: all(cell.isascii() for cell in row if cell))
+    return Offer(option, value, columns, rows[:MAX_ROWS], "")
 
 
 def listed_values(path: str, flow: Flow) -> list[str]:
     """Return what the file's own error lists to choose from, such as its sheets."""
     try:
-        _top(path, flow, {})
+        _top(path, flow, {}, 0)
     except LadleError as error:
         return [choice for part in error.message.parts if isinstance(part, Value) for choice in part.choices]
     return []
 
 
-def _top(path: str, flow: Flow, more: Mapping[str, Any]) -> "Inspection":
+def _top(path: str, flow: Flow, more: Mapping[str, Any], rows: int) -> "Inspection":
     from ladle.load.inspect import inspect
 
     options = replace(flow, options={**flow.options, **more, "table": "preview", "max_rejects": "100%"}).load_options()
-    return next(inspect(path, None, options, Watcher(), MAX_ROWS, max_chunks=MAX_CHUNKS))
+    return next(inspect(path, None, options, Watcher(), rows, max_chunks=MAX_CHUNKS))
 
 
 def main() -> None:

@@ -55,7 +55,7 @@ def ask(read: Callable[[], T], seconds: float = WAIT_SECONDS) -> T:
 
 def may_have_rejects(run: Run) -> bool:
     """A run that stopped shares the rejects of those that continued its load."""
-    return bool(run.counts.rejected or (run.is_stopped and run.progress))
+    return bool(run.counts.rejected or run.has_too_many_rejects or (run.is_stopped and run.progress))
 
 
 def rejects(run: Run, after: int, limit: int) -> Rejects:

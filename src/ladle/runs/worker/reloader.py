@@ -71,9 +71,9 @@ class FlowReloader:
                 flows[name], effect = before.flows[name], "It runs as it did before that edit."
             elif name in flows:
                 flows[name] = replace(flows[name], schedule=None, watch=False, expect_by=None)
-                effect = "Until then it runs only when someone starts it."
+                effect = "Until that is fixed, it runs only when someone starts it."
             else:
-                effect = "Until then it cannot run."
+                effect = "Until that is fixed, it cannot run."
             faults[name] = f"{error} {effect}"
         catalog = Catalog(flows, faults)
         schedules.register_schedules(self._history, str(self.file), catalog.unattended)

@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -37,9 +38,11 @@ def _relative(timestamp: float) -> str:
 
 
 def _brief(text: str, run: Run) -> str:
-    """Remove from the text's paths the flow's folder, or an upload's folder in the spool."""
-    folder = os.path.dirname(run.flow.source[0]) if run.upload else run.flow.folder  # noqa: PTH120
-    return re.sub(rf"(?<!\S){re.escape(folder + os.sep)}", "", text)
+    """Remove from the text's paths the flow's folder, or each upload's folder in the spool."""
+    folder = re.escape(run.flow.folder)
+    if run.upload:
+        folder = re.escape(f"{Path(run.flow.source[0]).parents[1]}{os.sep}") + "[0-9a-f]{16}"
+    return re.sub(rf"(?<!\S){folder}{re.escape(os.sep)}", "", text)
 
 
 _templates = Environment(
