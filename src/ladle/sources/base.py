@@ -117,7 +117,7 @@ class Backend(ABC):
 
     @abstractmethod
     def find(self, name: str, /) -> Iterator[Source]:
-        """Yield the files that the name stands for, or raise `SourceError`."""
+        """Yield the files that the name stands for, or raise `SourceError`. Threads may call it at once."""
 
     def close(self) -> None:  # noqa: B027 (not every backend has a client)
         """Close any connections."""

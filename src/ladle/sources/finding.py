@@ -1,11 +1,13 @@
 """From the names that a user gives to the files that they stand for."""
 
 import os
+import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from itertools import islice
 from pkgutil import resolve_name
 
+from ladle.bounded import map_threads
 from ladle.errors import SourceError
 from ladle.extras import require
 from ladle.options import Options
@@ -13,6 +15,8 @@ from ladle.sources import LOCAL, SCHEMES, URL_SCHEMES, can_list, check_names, is
 from ladle.sources.base import Backend, NothingMatched, OnSpool, Source, Unreadable
 from ladle.sources.local import local_name
 from ladle.sources.naming import natural_order, partition_of
+from ladle.sources.prefetch import Prefetcher
+from ladle.sources.remote import AT_ONCE, Remote
 from ladle.sources.spool import Spooled
 
 MAX_FILES = 10_000
@@ -45,12 +49,13 @@ class Finder:
         """`hide` takes the secrets out of a URL's path."""
         check_names(names)
         self._names, self._max_file, self._on_spool, self._hide = names, options.max_file, on_spool, hide
-        self._stack = ExitStack()
+        self._stack, self._prefetching, self._lock = ExitStack(), ExitStack(), threading.Lock()
         self._backends: dict[str, Backend] = {}
         self._fetched: dict[str, list[tuple[Hashable, Source]]] = {}
         """The results of pipes, web servers and stores, which are not asked twice."""
 
     def close(self) -> None:
+        self._prefetching.close()
         self._stack.close()
 
     def sources(self) -> list[Source]:
@@ -60,24 +65,40 @@ class Finder:
         it. Raises `NothingMatched` if none of the names stands for any file.
         """
         found: dict[Hashable, Source] = {}
-        for name in dict.fromkeys(self._names):
-            matches = self._fetched.get(name) or [*islice(self._described(name), 2 * MAX_FILES)]
-            can_change = scheme_of(name) == LOCAL or is_on_file_server(name)
-            if not can_change or any(isinstance(source, Spooled) for _, source in matches):
-                self._fetched[name] = matches
-            for identity, source in matches:
-                if identity not in found or (found[identity].listed and not source.listed):
-                    found[identity] = source
-            if len(found) > MAX_FILES or len(matches) == 2 * MAX_FILES:
-                raise SourceError(
-                    f"With {public_name(name)}, this load has more than {MAX_FILES:,} files, the most that one"
-                    " can take. Load them in parts, with narrower globs such as '2024-01-*.csv'."
-                )
+        names = dict.fromkeys(self._names)
+        is_far = len(names) > 1 and all(scheme_of(name) in URL_SCHEMES for name in names)
+        results = map_threads(self._matches, names, limit=AT_ONCE) if is_far else (self._matches(n) for n in names)
+        with closing(results):
+            for name, matches in zip(names, results, strict=True):
+                for identity, source in matches:
+                    if identity not in found or (found[identity].listed and not source.listed):
+                        found[identity] = source
+                if len(found) > MAX_FILES or len(matches) == 2 * MAX_FILES:
+                    raise SourceError(
+                        f"With {public_name(name)}, this load has more than {MAX_FILES:,} files, the most that one"
+                        " can take. Load them in parts, with narrower globs such as '2024-01-*.csv'."
+                    )
         sources = sorted(found.values(), key=lambda source: natural_order(source.name))
         errors = [source.error for source in sources if isinstance(source, Unreadable)]
         if len(errors) == len(sources) and all(isinstance(error, NothingMatched) for error in errors):
             raise errors[0]
+        self._prefetch([source for source in sources if isinstance(source, Remote)])
         return sources
+
+    def _matches(self, name: str) -> list[tuple[Hashable, Source]]:
+        matches = self._fetched.get(name) or [*islice(self._described(name), 2 * MAX_FILES)]
+        can_change = scheme_of(name) == LOCAL or is_on_file_server(name)
+        if not can_change or any(isinstance(source, Spooled) for _, source in matches):
+            self._fetched[name] = matches
+        return matches
+
+    def _prefetch(self, files: list[Remote]) -> None:
+        files = [file for file in files if 0 < file.size <= (self._max_file or file.size)]
+        if len(files) > 1:
+            self._prefetching.close()
+            prefetcher = self._prefetching.enter_context(closing(Prefetcher(files)))
+            for file in files:
+                file.prefetched = prefetcher.head_of
 
     def _described(self, name: str) -> Iterator[tuple[Hashable, Source]]:
         listing = public_name(name) if scheme_of(name) in URL_SCHEMES else local_name(name)
@@ -98,9 +119,10 @@ class Finder:
 
     def _backend(self, name: str) -> Backend:
         scheme = SCHEMES[name]
-        if scheme.backend not in self._backends:
-            if scheme.library:
-                require(scheme.library, extra=name)
-            backend = resolve_name(f"ladle.sources.{scheme.backend}")(self._max_file, self._on_spool)
-            self._backends[scheme.backend] = self._stack.enter_context(closing(backend))
+        with self._lock:
+            if scheme.backend not in self._backends:
+                if scheme.library:
+                    require(scheme.library, extra=name)
+                backend = resolve_name(f"ladle.sources.{scheme.backend}")(self._max_file, self._on_spool)
+                self._backends[scheme.backend] = self._stack.enter_context(closing(backend))
         return self._backends[scheme.backend]

@@ -3,8 +3,9 @@
 import hashlib
 import re
 import time
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from urllib.parse import unquote, urlsplit
 
@@ -51,6 +52,9 @@ class HttpBackend(Backend):
         if response.status_code == 200 and _length(response) != 1 and "Content-Range" not in response.headers:
             yield self._download(name, get, response)
             return
+        if _length(response) == 1:  # once the answer is read, its connection serves the next request
+            with suppress(TransientError):
+                deque(body_of(response), maxlen=0)
         response.close()
         validator = _validator(response.headers, earlier.headers)
         if (span := _span(response)) and validator and not _encodings(response):

@@ -22,6 +22,8 @@ PAUSES = (0, 0.5, 1, 2, 4, 8, 15, 30)
 """Seconds between tries in a row that bring nothing: a minute in all, enough for a server to restart."""
 FIRST_CONTACT_TRIES = 4
 """Fewer tries than later on, since a server that has never answered is most often a mistyped one."""
+AT_ONCE = 8
+"""The most files that are asked for at a time. The HTTP clients keep ten connections."""
 BUSY_STATUSES = frozenset({408, 429, 500, 502, 503, 504})
 # Ranges grow while reads run on and shrink at a seek, so that neither a scan nor hopping about wastes much.
 _MIN_RANGE_BYTES, _MAX_RANGE_BYTES = 256 * KB, 64 * MB
@@ -56,6 +58,8 @@ def with_retries(name: str, attempt: Callable[[], T], max_tries: int | None = No
 
 class Remote(Source):
     size: int
+    prefetched: "Callable[[Remote], bytes | None] | None" = None
+    """Returns a file's head, where several files are loaded."""
 
     @abstractmethod
     def fetch(self, start: int, stop: int) -> Blocks:
@@ -64,6 +68,10 @@ class Remote(Source):
     def open(self) -> BinaryIO:
         ranges = _RangeReader(self)
         return Seekable(self.size, ranges.read_at, ranges.close).binary()
+
+    def head(self) -> tuple[bytes, int]:
+        head = self.prefetched(self) if self.prefetched else None
+        return super().head() if head is None else (head, self.size)
 
     def check_unchanged(self) -> None:
         """Each range is checked as it is fetched."""

@@ -2,6 +2,7 @@
 
 import posixpath
 import stat
+import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import closing
@@ -50,6 +51,7 @@ class SftpBackend(Backend):
     def __init__(self, max_file: int | None, on_spool: OnSpool) -> None:
         super().__init__(max_file, on_spool)
         self._servers: dict[tuple[Login, str], Server] = {}
+        self._lock = threading.Lock()
 
     def close(self) -> None:
         for server in self._servers.values():
@@ -58,8 +60,9 @@ class SftpBackend(Backend):
     def find(self, url: str, /) -> Iterator[Source]:
         name, login = public_name(url), Login.of(url)
         root, path = _split(name)
-        if (login, root) not in self._servers:
-            self._servers[login, root] = Server(Client(login), root, self.max_file)
+        with self._lock:
+            if (login, root) not in self._servers:
+                self._servers[login, root] = Server(Client(login), root, self.max_file)
         server = self._servers[login, root]
         if unquote(path) != path and not server.has(path, FIRST_CONTACT_TRIES):
             path = unquote(path, errors="surrogateescape")
