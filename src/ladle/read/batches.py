@@ -4,7 +4,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import groupby, starmap
+from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple, TypeVar
 
@@ -152,19 +152,19 @@ class BatchReader:
             yield from map_threads(
                 lambda chunk: finish(transform.apply(chunk.parse()), chunk.end), chunks, limit=limit, workers=1
             )
-        else:  # Python per row is the slowest part, so its thread does nothing else
+        else:  # cutting JSON holds the interpreter as the transform does, so they share this thread and never contend
 
             def parse(chunk: InputChunk) -> _Parsed:
                 return _Parsed(self._with_tags(chunk.parse(), file), chunk.start, chunk.end, chunk.size)
 
-            def change(parsed: _Parsed) -> tuple[Records, Position]:
+            def change(parsed: _Parsed) -> T:
                 try:
-                    return transform.apply(parsed.records), parsed.end
+                    return finish(transform.apply(parsed.records), parsed.end)
                 except TooManyRows as error:
                     raise Recut(parsed.start, parsed.size * error.records // len(parsed.records.rows)) from None
 
-            with closing(map_threads(change, map(parse, chunks), limit=limit, workers=1)) as changed:
-                yield from starmap(finish, changed)
+            with closing(map_threads(parse, chunks, limit=limit, workers=1)) as parsed:
+                yield from map(change, parsed)
 
     def _with_tags(self, records: Records, file: Input) -> Records:
         """Read the tags from the records' text, which a transform leaves as it is."""
