@@ -175,8 +175,11 @@ class BatchConverter:
             return convert(values, Origin.of(field), binding.column, binding.style, rules)
 
         done: dict[int, Converted] = {}
-        for group in self._alike:
-            if len({(inputs[at][0].type, Origin.of(inputs[at][0])) for at in group}) == 1:
+        for alike in self._alike:
+            groups = defaultdict(list)
+            for at in alike:  # a column that the batch lacks comes as strings
+                groups[inputs[at][0].type, Origin.of(inputs[at][0])].append(at)
+            for group in (group for group in groups.values() if len(group) > 1):
                 together = one(group[0], pa.concat_arrays([inputs[at][1] for at in group]))
                 parts = split_evenly(together.values, len(group)) if together.plain else ()
                 done |= {at: Converted(part, plain=True) for at, part in zip(group, parts, strict=False)}

@@ -80,10 +80,17 @@ def _repeating(rows: pa.RecordBatch, names: list[str], known: Evidence, rules: R
             field = rows.schema.field(name)
             groups[field.type, Origin.of(field), frozenset(facts) - {Shape.AMBIGUOUS_POINT}].append(name)
     for (_, origin, shown), group in groups.items():
-        if len(group) > 1 and only_repeats(pa.concat_arrays([rows[name] for name in group]), origin, shown, rules):
+        if len(group) > 1 and _all_repeat([rows[name] for name in group], origin, shown, rules):
             yield from group
         else:
             yield from (name for name in group if only_repeats(rows[name], origin, shown, rules))
+
+
+def _all_repeat(columns: list[pa.Array], origin: Origin, shown: frozenset[str], rules: Rules) -> bool:
+    values = pa.concat_arrays(columns).drop_null()
+    if values.type == pa.string():
+        return only_repeats(values, origin, shown, rules)
+    return observe(values, origin, rules, lambda row: row).keys() <= shown
 
 
 def _fit(
