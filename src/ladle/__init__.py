@@ -4,7 +4,28 @@ from importlib import import_module
 
 # A name's module is imported at its first use, so that `ladle.bounded` and `ladle check` do not pay for the loader.
 # Type checkers read the same list in __init__.pyi.
-_NAMES = {"destinations.sink": ["Sink", "SinkBatch"], "errors": ["BadFile", "ConnectionLost", "DestinationError", "LadleError", "Oversize", "Refused", "SourceError", "Stopped", "UsageError"], "formats.base": ["Reject"], "keywords": ["LoadOptions", "ReadOptions"], "messages": ["Way"], "read.pages": ["Pages"], "read.read_batch": ["Batch"], "reading": ["read"], "report": ["FileSummary", "Progress", "Summary"], "runs.library": ["load"],}
+_NAMES = {
+    "destinations.sink": ["Sink", "SinkBatch"],
+    "errors": [
+        "BadFile",
+        "ConnectionLost",
+        "DestinationError",
+        "LadleError",
+        "Oversize",
+        "Refused",
+        "SourceError",
+        "Stopped",
+        "UsageError",
+    ],
+    "formats.base": ["Reject"],
+    "keywords": ["LoadOptions", "ReadOptions"],
+    "messages": ["Way"],
+    "read.pages": ["Pages"],
+    "read.read_batch": ["Batch"],
+    "reading": ["read"],
+    "report": ["FileSummary", "Progress", "Summary"],
+    "runs.library": ["load"],
+}
 _MODULES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = sorted(_MODULES)
 
