@@ -216,6 +216,11 @@ class Checkpoint:
         return self.position.offset > self.start.offset
 
     @property
+    def has_survey_gap(self) -> bool:
+        """Whether the survey has passed over rows that were staged by a plan from the first ones."""
+        return self.route is Route.CREATE and self.survey.sample is None and not self.survey.done
+
+    @property
     def visible_rows(self) -> int:
         is_shown = self.route is Route.DIRECT or self.status in (Status.FINISHED, Status.UNDOING)
         return self.counts.written if is_shown and self.status is not Status.UNDONE else 0

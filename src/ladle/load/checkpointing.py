@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from enum import Enum, auto
 
 from ladle.checkpoints import Checkpoint, Position, Route, Sample, Status, Survey, digest_of
 from ladle.destinations.base import Destination
@@ -24,8 +25,13 @@ _SAVE_EVERY_SECONDS = 0.2
 _MAX_RUNS = 100
 
 
-def already_loaded(context: LoadContext, source: Source) -> Done | None:
-    return dict(loaded_files(context, [source])).get(source)
+class Extent(Enum):
+    """How much of a file a survey reads."""
+
+    FIRST_ROWS = auto()
+    REST = auto()
+    """To the end, from wherever it stands. Its evidence is for a plan that is checked again as the rows are written."""
+    WHOLE = auto()
 
 
 def loaded_files(context: LoadContext, sources: Sequence[Source]) -> Iterator[tuple[Source, Done]]:
@@ -70,9 +76,9 @@ def surveyed(
     planner: Planner,
     earlier: Mapping[str, Sample],
     *,
-    first_rows_only: bool = False,
+    extent: Extent = Extent.WHOLE,
 ) -> Checkpoint:
-    """Continue the checkpoint's survey, to the end or through the first rows, and save it along the way."""
+    """Continue the checkpoint's survey, and save it along the way."""
 
     def save(state: Survey) -> Checkpoint:
         file.source.check_unchanged()
@@ -81,6 +87,9 @@ def surveyed(
         return context.ledger.record(replace(checkpoint, survey=state, sample=sample))
 
     state, saved_at = checkpoint.survey, time.monotonic()
+    first_rows_only = extent is Extent.FIRST_ROWS
+    if extent is Extent.WHOLE and checkpoint.has_survey_gap:
+        state = Survey(checkpoint.start)
     if state.done or (first_rows_only and state.evidence):
         check_bad_records(file.name, state, context.options)
         return checkpoint
@@ -93,7 +102,7 @@ def surveyed(
             if time.monotonic() - saved_at > _SAVE_EVERY_SECONDS:
                 checkpoint, saved_at = save(state), time.monotonic()
             context.tracker.reached(Phase.SURVEYING, file, checkpoint, state.position)
-    check_bad_records(file.name, state := replace(state, done=True), context.options)
+    check_bad_records(file.name, state := replace(state, done=extent is not Extent.REST), context.options)
     return save(state)
 
 

@@ -10,7 +10,7 @@ from ladle.destinations.ledger.relatives import Relatives
 from ladle.errors import Ambiguous, BadFile, MixedInput, Oversize, Refused, SourceError, TooManyRejects
 from ladle.load import outcomes, publish, refusals
 from ladle.load.bundle import in_bundles
-from ladle.load.checkpointing import admit, checkpoint_for, give_up_all, surveyed
+from ladle.load.checkpointing import Extent, admit, checkpoint_for, give_up_all, surveyed
 from ladle.load.comparison import Comparison, EarlierFiles, relatives_of
 from ladle.load.context import LoadContext
 from ladle.load.direct import converter_for, load_each, passed_over
@@ -100,17 +100,9 @@ class _Staging:
             planner = context.planner(file, self.table, self.remembered)
             # For an existing table too, unless later rows could bring a column, or overlap an earlier load.
             has_known_columns = file.layout.fixed_columns and not context.reader.transform
-            if not self.table or (has_known_columns and not comparison.samples and not checkpoint.start.offset):
-                checkpoint = surveyed(context, file, checkpoint, planner, {}, first_rows_only=True)
-                sample = checkpoint.sample
-                was_surveyed = checkpoint.survey.done or (sample and sample.records > checkpoint.counts.rows)
-                if not was_surveyed and (converter := self._guess(file, planner, checkpoint)):
-                    if self.table:
-                        admit(comparison, replace(checkpoint, sample=checkpoint.survey.sample), planner)
-                    with suppress(SampleMismatch):
-                        self.filler.prepare(converter)
-                        self.filler.write(file)
-                        return converter
+            may_guess = not self.table or (has_known_columns and not comparison.samples and not checkpoint.start.offset)
+            if may_guess and (converter := self._fill_by_guess(comparison, planner, checkpoint)):
+                return converter
             checkpoint = surveyed(context, file, context.ledger.get(checkpoint.id), planner, comparison.samples)
             self._check_marker(file, planner, checkpoint)
             converter = self._converter(planner, checkpoint.survey.evidence, checkpoint.survey.first_reject)
@@ -119,6 +111,28 @@ class _Staging:
             self.filler.write(file)
             return converter
         return None
+
+    def _fill_by_guess(self, comparison: Comparison, planner: Planner, checkpoint: Checkpoint) -> BatchConverter | None:
+        """Plan from the first rows. For a new table, a mismatch adds the rows from there on to them, once."""
+        context, file = self.context, comparison.file
+        while True:  # a second round has a gap, and is the last
+            extent = Extent.REST if checkpoint.has_survey_gap else Extent.FIRST_ROWS
+            checkpoint = surveyed(context, file, checkpoint, planner, {}, extent=extent)
+            sample = checkpoint.sample
+            was_surveyed = checkpoint.survey.done or (sample and sample.records > checkpoint.counts.rows)
+            if was_surveyed or not (converter := self._guess(file, planner, checkpoint)):
+                return None
+            if self.table:
+                admit(comparison, replace(checkpoint, sample=checkpoint.survey.sample), planner)
+            with suppress(SampleMismatch):
+                self.filler.prepare(converter)
+                self.filler.write(file)
+                return converter
+            checkpoint = context.ledger.get(checkpoint.id)
+            if self.table or extent is Extent.REST or checkpoint.position.offset <= checkpoint.survey.position.offset:
+                return None
+            survey = replace(checkpoint.survey, position=checkpoint.position, sample=None)
+            checkpoint = replace(checkpoint, survey=survey)
 
     def _survey_all(self, may_write: bool) -> BatchConverter | None:
         """Survey every file. Small ones are staged as they come, for as long as the plan holds."""
