@@ -79,7 +79,7 @@ class DuckDBSource(SqlSource):
     def literal(self, text: str) -> str:
         return f"({' || chr(0) || '.join(map(super().literal, text.split(chr(0))))})"
 
-    def fetch(self, fields: Sequence[Field], rows: str) -> list[pa.Array]:
+    def fetch(self, fields: Sequence[Field], rows: str, max_row_bytes: int | None = None) -> list[pa.Array]:
         found = self.connection.table(f"select {', '.join(field.sql for field in fields)} {rows}")
         return [column.combine_chunks() for column in found.columns]
 

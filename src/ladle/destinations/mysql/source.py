@@ -79,7 +79,7 @@ class MySQLSource(SqlSource):
     def literal(self, text: str) -> str:
         return literal(text)
 
-    def fetch(self, fields: Sequence[Field], rows: str) -> list[pa.Array]:
+    def fetch(self, fields: Sequence[Field], rows: str, max_row_bytes: int | None = None) -> list[pa.Array]:
         found = self.query(f"select {', '.join(field.sql for field in fields)} {rows}")
         columns = zip(*found, strict=True) if found else ([] for _ in fields)
         return [pa.array(values, field.type) for values, field in zip(columns, fields, strict=True)]

@@ -1,9 +1,10 @@
 """Reads a PostgreSQL table.
 
-The server joins each column of a page into one value, laid out much as Arrow has it. That takes it a third less time
-than COPY does, and leaves the client no work for each row.
+The server joins each column of a page into one value, which Arrow takes apart. That costs the server less than COPY
+does, and leaves Python no work for each row.
 """
 
+import secrets
 import sys
 from array import array
 from collections.abc import Iterator, Sequence
@@ -19,9 +20,9 @@ from ladle.destinations.base import Waiting
 from ladle.destinations.postgres.catalog import Relation
 from ladle.destinations.postgres.connection import PostgresConnection
 from ladle.destinations.sql.connection import Row
-from ladle.destinations.sql.source import Field, SortKey, SqlSource, grouped
+from ladle.destinations.sql.source import Field, SortKey, SqlSource, chained, grouped
 from ladle.options import Options
-from ladle.schema.cells import every_byte, may_hold
+from ladle.schema.cells import as_array, every_byte, keep, may_hold
 from ladle.schema.columns import Column, Kind
 from ladle.schema.origin import Origin
 
@@ -60,7 +61,6 @@ _TYPES = {
     Kind.BINARY: pa.binary(),
 }
 _INTEGERS = {2: ("h", pa.int16()), 4: ("i", pa.int32()), 8: ("q", pa.int64())}
-_ZERO = pa.scalar(0, pa.int32())
 _DAYS_TO_2000 = 10_957
 """PostgreSQL counts from that year, and Arrow from 1970."""
 
@@ -73,11 +73,14 @@ class _Connection(PostgresConnection):
 
 class PostgresSource(SqlSource):
     connection_class, nulls_first = _Connection, False
+    can_leave_out_rows = True
     connection: _Connection
 
     def __init__(self, address: Address, options: Options, waiting: Waiting) -> None:
         settings = {"target_session_attrs": "any", **address.settings}  # a standby will do
         super().__init__(replace(address, settings=settings), options, waiting)
+        self._marks: dict[Field, str] = {}
+        """For each field whose values were once unclear, a word that none of them is likely to hold."""
 
     def unique_keys(self, table: Relation) -> list[list[str]]:
         return grouped(self.connection.query(_UNIQUE_KEYS, [table.oid]))
@@ -116,20 +119,28 @@ class PostgresSource(SqlSource):
         with self._transaction():
             return self.connection.query(sql)
 
-    def fetch(self, fields: Sequence[Field], rows: str) -> list[pa.Array]:
-        inner = ", ".join(f"{self._as_sent(field)} as f{at}" for at, field in enumerate(fields))
-        outer = ", ".join(_joined(f"f{at}", field, bool(self.connection.codec)) for at, field in enumerate(fields))
-        with self._transaction():
-            count, *columns = self.connection.binary_row(f"select count(*), {outer} from (select {inner} {rows}) page")
-        return [_split(memoryview(data or b""), count, field) for data, field in zip(columns, fields, strict=True)]
+    def fetch(self, fields: Sequence[Field], rows: str, max_row_bytes: int | None = None) -> list[pa.Array]:
+        inner = ", ".join(f"{field.sql} as f{at}" for at, field in enumerate(fields))
+        sizes = [f"coalesce(octet_length(f{at}), 0)" for at, field in enumerate(fields) if field.has_any_length]
+        small = f"where {chained('+', sizes)} <= {max_row_bytes:d}" if sizes and max_row_bytes else ""
+        for _ in range(len(fields) + 2):  # each further round marks a field anew
+            marks = [self._marks.get(field) for field in fields]
+            outer = ", ".join(map(_joined, (f"f{at}" for at in range(len(fields))), fields, marks))
+            with self._transaction():
+                count, *joined = self.connection.binary_row(
+                    f"select count(*), {outer} from (select {inner} {rows}) page {small}"
+                )
+            columns = [
+                _split(memoryview(data or b""), count, *how) for data, *how in zip(joined, fields, marks, strict=True)
+            ]
+            if not (unclear := [field for field, values in zip(fields, columns, strict=True) if values is None]):
+                return columns
+            self._marks |= {field: secrets.token_hex(6) for field in unclear}
+        raise self.connection.failure("its answer cannot be taken apart")
 
     def typed(self, column: Column, values: pa.Array) -> tuple[Origin, pa.Array]:
         is_no_number = column.kind is Kind.DECIMAL and may_hold(values, b"NaN")
         return (Origin.LITERAL, values) if is_no_number else super().typed(column, values)
-
-    def _as_sent(self, field: Field) -> str:
-        """In a database of another encoding, text is converted before it is measured."""
-        return f"textsend({field.sql})" if self.connection.codec and field.type == pa.string() else field.sql
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
@@ -139,31 +150,28 @@ class PostgresSource(SqlSource):
         self.connection.execute("commit")
 
 
-def _joined(name: str, field: Field, is_converted: bool) -> str:
-    """Return SQL for a column as one value: each row's length or whether it is NULL, and then the other values."""
+def _joined(name: str, field: Field, mark: str | None) -> str:
+    """Return SQL for a column as one value. With no mark it takes the quick way, which may turn out unclear."""
     if not field.has_any_length:
-        heads = f"string_agg(case when {name} is null then bytea '0' else bytea '1' end, null)"
-        return f"{heads} || coalesce(string_agg({_SENT_BY[field.type]}({name}), null), '')"
-    heads = f"string_agg(int4send(coalesce(octet_length({name}), -1)), null)"
-    values = f"string_agg({name}, null)"
-    if field.type == pa.string() and not is_converted:
-        values = f"textsend({values})"
-    return f"{heads} || coalesce({values}, '')"
+        values = f"coalesce(string_agg({_SENT_BY[field.type]}({name}), null), '')"
+        return f"{values} || string_agg(case when {name} is null then bytea '0' else '1' end, null)" if mark else values
+    values = f"string_agg(coalesce({name}, E'\\x02{mark or ''}'), E'\\x01{mark or ''}')"
+    return f"{values if field.type == pa.binary() else f'textsend({values})'} || int8send(count({name}))"
 
 
-def _split(data: memoryview, count: int, field: Field) -> pa.Array:
+def _split(data: memoryview, count: int, field: Field, mark: str | None) -> pa.Array | None:
+    """Return the values, or None if one of them holds a separator, or if there is no telling which are NULL."""
     if not count:
         return pa.array([], field.type)
-    if field.has_any_length:
-        lengths = _integers(data[: 4 * count], 4)
-        borders = pc.cumulative_sum(pa.concat_arrays([pa.array([0], pa.int32()), pc.max_element_wise(lengths, _ZERO)]))
-        buffers = [pc.greater_equal(lengths, _ZERO).buffers()[1], borders.buffers()[1], pa.py_buffer(data[4 * count :])]
-        return pa.Array.from_buffers(field.type, count, buffers)
-    values = _fixed(data[count:], field.type)
-    if len(values) == count:
-        return values
-    is_valid = pc.equal(every_byte(data[:count]), ord("1"))
-    return pc.replace_with_mask(pa.nulls(count, field.type), is_valid, values)
+    if not field.has_any_length:
+        values = _fixed(data[:-count] if mark else data, field.type)
+        if len(values) == count or not mark:
+            return values if len(values) == count else None
+        return pc.replace_with_mask(pa.nulls(count, field.type), pc.equal(every_byte(data[-count:]), ord("1")), values)
+    values = pc.split_pattern(as_array(data, 0, len(data) - 8), f"\x01{mark or ''}").values
+    if nulls := count - int.from_bytes(data[-8:]):
+        values = keep(values, pc.not_equal(values, f"\x02{mark or ''}".encode()))
+    return values.view(field.type) if (len(values), values.null_count) == (count, nulls) else None
 
 
 def _fixed(data: memoryview, kind: pa.DataType) -> pa.Array:

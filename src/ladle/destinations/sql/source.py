@@ -48,6 +48,8 @@ class SqlSource(ABC):
     connection_class: ClassVar[type[SqlConnection]]
     nulls_first: ClassVar[bool]
     """Where the database's indexes have NULL."""
+    can_leave_out_rows: ClassVar[bool] = False
+    """Whether `fetch` heeds `max_row_bytes`, which spares a query for the sizes."""
     held_bytes = 16 * MB
     """The memory that it takes in a process which has another database's driver already."""
 
@@ -98,7 +100,7 @@ class SqlSource(ABC):
         return self.connection.query(sql)
 
     @abstractmethod
-    def fetch(self, fields: Sequence[Field], rows: str) -> list[pa.Array]:
+    def fetch(self, fields: Sequence[Field], rows: str, max_row_bytes: int | None = None) -> list[pa.Array]:
         """Return each field's values for the rows, which are SQL from FROM to LIMIT."""
 
     def typed(self, column: Column, values: pa.Array) -> tuple[Origin, pa.Array]:

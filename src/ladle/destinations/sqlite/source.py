@@ -76,7 +76,7 @@ class SQLiteSource(SqlSource):
     def size_of(self, column: Column) -> str:
         return f"octet_length({self.named(column)}) * {2 if column.kind is Kind.BINARY else 1}"
 
-    def fetch(self, fields: Sequence[Field], rows: str) -> list[pa.Array]:
+    def fetch(self, fields: Sequence[Field], rows: str, max_row_bytes: int | None = None) -> list[pa.Array]:
         found = self.connection.table(f"select {', '.join(field.sql for field in fields)} {rows}")
         columns = (column.combine_chunks().cast(pa.string()) for column in found.columns)
         return [keep(values, pc.not_equal(values, "n")) for values in columns]

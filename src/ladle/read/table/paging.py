@@ -16,10 +16,12 @@ from ladle.messages import Way
 from ladle.read.table.order import Order, Step
 from ladle.units import KB, format_size
 
-_CELL_BYTES = 16
-"""What a value takes besides its text: its offset, and its share of the copies on the way."""
-_FIRST_TEXT_BYTES = 32
+_CELL_BYTES = 8
+"""What a value takes besides its text: its offset, or all of a number."""
+_FIRST_TEXT_BYTES = 24
 _MAX_GROWTH = 8
+_MAX_OVERSHOOT = 2
+"""A page that is fetched unmeasured may be so many times too large."""
 _MAX_KEY_BYTES = 4 * KB
 
 
@@ -49,7 +51,7 @@ class Page:
 
     @property
     def nbytes(self) -> int:
-        return sum(values.nbytes for values in self.values) + len(self) * len(self.values) * _CELL_BYTES // 2
+        return sum(values.nbytes for values in self.values)
 
     @property
     def end(self) -> Place:
@@ -80,6 +82,7 @@ class Pager:
         self._least_row_bytes = _CELL_BYTES * len(self._fields)
         self._row_bytes: float = self._least_row_bytes + _FIRST_TEXT_BYTES * len(self._sizes)
         """A guess for the next rows."""
+        self._widest_bytes, self._max_record = 0, source.connection.options.max_record
 
     @property
     def has_ties(self) -> bool:
@@ -144,16 +147,23 @@ class Pager:
         """Return as many of the range's first rows as fit, but at least one, and whether it has no others."""
         limit = max(1, int(0.9 * room / self._row_bytes))
         limit = min(limit, rows.most or limit)
+        max_row_bytes = min(_MAX_OVERSHOOT * room // limit, self._max_record)
+        if self._source.can_leave_out_rows and self._widest_bytes < max_row_bytes:
+            page = self._fetch(self._narrowed(rows, limit), limit, after, max_row_bytes)
+            if len(page) == limit:  # so none was left out
+                self._row_bytes = max(page.nbytes / limit, self._row_bytes / _MAX_GROWTH)
+                return page, False
+            del page
         while True:  # the limit halves in each round
             condition = self._narrowed(rows, limit)
-            count, size = self._measure(condition, limit)
+            count, size, self._widest_bytes = self._measure(condition, limit)
             if size <= room or count <= 1:
                 break
             limit = max(1, min(count * room // size, count // 2))
         if not count:
             return None, True
-        if size > (most := self._source.connection.options.max_record) and count == 1:
-            raise BadFile(f"{self._name} has a row of over {format_size(most)}. ", RAISE_MAX_RECORD, ".")
+        if self._widest_bytes > self._max_record:
+            raise BadFile(f"{self._name} has a row of over {format_size(self._max_record)}. ", RAISE_MAX_RECORD, ".")
         page = self._fetch(condition, limit, after)
         self._row_bytes = max(size / count, self._row_bytes / _MAX_GROWTH)
         return page, not page or (len(page) < limit and condition == rows.condition)
@@ -166,17 +176,19 @@ class Pager:
         top = f"select {key.sql} as k {self._from} where {rows.condition} order by 1 limit {limit:d}"
         return f"{rows.condition} and {key.sql} <= (select k from ({top}) top order by k desc limit 1)"
 
-    def _measure(self, condition: str, limit: int) -> tuple[int, int]:
-        """Return how many rows a page would have, and their bytes."""
+    def _measure(self, condition: str, limit: int) -> tuple[int, int, int]:
+        """Return how many rows a page would have, their bytes, and those of the widest."""
         size = chained("+", self._sizes or ["0"])
         page = f"select {size} as size {self._from} where {condition} {self._sorted} limit {limit:d}"
-        [(count, text)] = self._source.query(f"select count(*), coalesce(sum(size), 0) from ({page}) page")
-        return count, int(text) + count * self._least_row_bytes
+        [(count, total, most)] = self._source.query(f"select count(*), sum(size), max(size) from ({page}) page")
+        return count, int(total or 0) + count * self._least_row_bytes, int(most or 0)
 
-    def _fetch(self, condition: str, limit: int, after: Place) -> Page:
+    def _fetch(self, condition: str, limit: int, after: Place, max_row_bytes: int | None = None) -> Page:
         keys = [step.key.field for step in self._order.steps]
         fields = list(dict.fromkeys([*self._fields, *keys]))
-        arrays = self._source.fetch(fields, f"{self._from} where {condition} {self._sorted} limit {limit:d}")
+        arrays = self._source.fetch(
+            fields, f"{self._from} where {condition} {self._sorted} limit {limit:d}", max_row_bytes
+        )
         found = dict(zip(fields, arrays, strict=True))
         return Page(
             [found[each] for each in self._fields], [found[each] for each in keys], after, self._order.may_repeat
