@@ -9,7 +9,7 @@ import pyarrow as pa
 from ladle.destinations.mysql.catalog import Relation
 from ladle.destinations.mysql.connection import MySQLConnection, literal
 from ladle.destinations.mysql.dialect import base_type
-from ladle.destinations.sql.source import Field, SortKey, SqlSource, grouped
+from ladle.destinations.sql.source import Fetched, Field, SortKey, SqlSource, grouped
 from ladle.schema.columns import NUMBERS, Column, Kind
 from ladle.schema.origin import Origin
 
@@ -79,10 +79,10 @@ class MySQLSource(SqlSource):
     def literal(self, text: str) -> str:
         return literal(text)
 
-    def fetch(self, fields: Sequence[Field], rows: str, max_row_bytes: int | None = None) -> list[pa.Array]:
+    def fetch(self, fields: Sequence[Field], rows: str, max_row_bytes: int | None = None) -> list[Fetched]:
         found = self.query(f"select {', '.join(field.sql for field in fields)} {rows}")
         columns = zip(*found, strict=True) if found else ([] for _ in fields)
-        return [pa.array(values, field.type) for values, field in zip(columns, fields, strict=True)]
+        return [Fetched.of(pa.array(values, field.type)) for values, field in zip(columns, fields, strict=True)]
 
     def typed(self, column: Column, values: pa.Array) -> tuple[Origin, pa.Array]:
         if column.kind is Kind.FLOAT:

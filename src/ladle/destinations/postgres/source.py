@@ -10,17 +10,20 @@ from array import array
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import psycopg
 import pyarrow as pa
 import pyarrow.compute as pc
+import stringzilla
 
 from ladle.destinations.address import Address
 from ladle.destinations.base import Waiting
 from ladle.destinations.postgres.catalog import Relation
 from ladle.destinations.postgres.connection import PostgresConnection
 from ladle.destinations.sql.connection import Row
-from ladle.destinations.sql.source import Field, SortKey, SqlSource, chained, grouped
+from ladle.destinations.sql.source import Fetched, Field, SortKey, SqlSource, chained, grouped
 from ladle.options import Options
 from ladle.schema.cells import as_array, every_byte, keep, may_hold
 from ladle.schema.columns import Column, Kind
@@ -61,14 +64,19 @@ _TYPES = {
     Kind.BINARY: pa.binary(),
 }
 _INTEGERS = {2: ("h", pa.int16()), 4: ("i", pa.int32()), 8: ("q", pa.int64())}
+_UNLIKELY = f"\x02{secrets.token_urlsafe(9)}"
+"""Stands for NULL among text. No table holds it, since each process makes up its own."""
 _DAYS_TO_2000 = 10_957
 """PostgreSQL counts from that year, and Arrow from 1970."""
 
 
 class _Connection(PostgresConnection):
-    def binary_row(self, sql: str) -> Row:
+    def binary_row(self, sql: str) -> list[bytes]:
+        """Return the values of a query's one row just as they were sent, with nothing for NULL."""
         with self._working(writes_rows=False), psycopg.RawCursor(self._session) as cursor:
-            return cursor.execute(sql.encode(), binary=True).fetchall()[0]
+            result = cursor.execute(sql.encode(), binary=True).pgresult
+            assert result
+            return [result.get_value(0, at) or b"" for at in range(result.nfields)]
 
 
 class PostgresSource(SqlSource):
@@ -79,8 +87,7 @@ class PostgresSource(SqlSource):
     def __init__(self, address: Address, options: Options, waiting: Waiting) -> None:
         settings = {"target_session_attrs": "any", **address.settings}  # a standby will do
         super().__init__(replace(address, settings=settings), options, waiting)
-        self._marks: dict[Field, str] = {}
-        """For each field whose values were once unclear, a word that none of them is likely to hold."""
+        self._unclear = set[Field]()
 
     def unique_keys(self, table: Relation) -> list[list[str]]:
         return grouped(self.connection.query(_UNIQUE_KEYS, [table.oid]))
@@ -119,23 +126,21 @@ class PostgresSource(SqlSource):
         with self._transaction():
             return self.connection.query(sql)
 
-    def fetch(self, fields: Sequence[Field], rows: str, max_row_bytes: int | None = None) -> list[pa.Array]:
+    def fetch(self, fields: Sequence[Field], rows: str, max_row_bytes: int | None = None) -> list[Fetched]:
         inner = ", ".join(f"{field.sql} as f{at}" for at, field in enumerate(fields))
         sizes = [f"coalesce(octet_length(f{at}), 0)" for at, field in enumerate(fields) if field.has_any_length]
         small = f"where {chained('+', sizes)} <= {max_row_bytes:d}" if sizes and max_row_bytes else ""
-        for _ in range(len(fields) + 2):  # each further round marks a field anew
-            marks = [self._marks.get(field) for field in fields]
-            outer = ", ".join(map(_joined, (f"f{at}" for at in range(len(fields))), fields, marks))
+        for _ in range(len(fields) + 1):  # each further round gives up the quick way for a field
+            ways = [_Joining(field, field not in self._unclear) for field in fields]
+            outer = ", ".join(way.sql(f"f{at}") for at, way in enumerate(ways))
             with self._transaction():
                 count, *joined = self.connection.binary_row(
                     f"select count(*), {outer} from (select {inner} {rows}) page {small}"
                 )
-            columns = [
-                _split(memoryview(data or b""), count, *how) for data, *how in zip(joined, fields, marks, strict=True)
-            ]
-            if not (unclear := [field for field, values in zip(fields, columns, strict=True) if values is None]):
-                return columns
-            self._marks |= {field: secrets.token_hex(6) for field in unclear}
+            pairs, number = list(zip(ways, joined, strict=True)), int.from_bytes(count)
+            if not (unclear := {way.field for way, data in pairs if not way.is_clear(data, number)}):
+                return [Fetched(partial(way.split, data, number), len(data)) for way, data in pairs]
+            self._unclear |= unclear
         raise self.connection.failure("its answer cannot be taken apart")
 
     def typed(self, column: Column, values: pa.Array) -> tuple[Origin, pa.Array]:
@@ -150,28 +155,40 @@ class PostgresSource(SqlSource):
         self.connection.execute("commit")
 
 
-def _joined(name: str, field: Field, mark: str | None) -> str:
-    """Return SQL for a column as one value. With no mark it takes the quick way, which may turn out unclear."""
-    if not field.has_any_length:
-        values = f"coalesce(string_agg({_SENT_BY[field.type]}({name}), null), '')"
-        return f"{values} || string_agg(case when {name} is null then bytea '0' else '1' end, null)" if mark else values
-    values = f"string_agg(coalesce({name}, E'\\x02{mark or ''}'), E'\\x01{mark or ''}')"
-    return f"{values if field.type == pa.binary() else f'textsend({values})'} || int8send(count({name}))"
+class _Joining(NamedTuple):
+    """How a column is joined into one value. The quick way is tried first, and may turn out unclear."""
 
+    field: Field
+    is_quick: bool
 
-def _split(data: memoryview, count: int, field: Field, mark: str | None) -> pa.Array | None:
-    """Return the values, or None if one of them holds a separator, or if there is no telling which are NULL."""
-    if not count:
-        return pa.array([], field.type)
-    if not field.has_any_length:
-        values = _fixed(data[:-count] if mark else data, field.type)
-        if len(values) == count or not mark:
-            return values if len(values) == count else None
-        return pc.replace_with_mask(pa.nulls(count, field.type), pc.equal(every_byte(data[-count:]), ord("1")), values)
-    values = pc.split_pattern(as_array(data, 0, len(data) - 8), f"\x01{mark or ''}").values
-    if nulls := count - int.from_bytes(data[-8:]):
-        values = keep(values, pc.not_equal(values, f"\x02{mark or ''}".encode()))
-    return values.view(field.type) if (len(values), values.null_count) == (count, nulls) else None
+    @property
+    def separator(self) -> str:
+        return "\x01" if self.is_quick else f"\x01{_UNLIKELY}"
+
+    def sql(self, name: str) -> str:
+        if self.field.has_any_length:
+            return f"string_agg(coalesce({name}, '{_UNLIKELY}'), '{self.separator}')"
+        values = f"string_agg({_SENT_BY[self.field.type]}({name}), null)"
+        flags = f"string_agg(case when {name} is null then bytea '0' else '1' end, null)"
+        return values if self.is_quick else f"{flags} || coalesce({values}, '')"
+
+    def is_clear(self, data: bytes, rows: int) -> bool:
+        """It is not if a value holds the separator, or if there is no telling which values are NULL."""
+        if self.field.has_any_length:
+            return not rows or stringzilla.count(data, self.separator) == rows - 1
+        return not self.is_quick or len(data) == rows * max(1, self.field.type.bit_width // 8)
+
+    def split(self, data: bytes, rows: int) -> pa.Array:
+        kind, null = self.field.type, _UNLIKELY.encode()
+        if not rows:
+            return pa.array([], kind)
+        if self.field.has_any_length:
+            values = pc.split_pattern(as_array(data), self.separator).values
+            return (keep(values, pc.not_equal(values, null)) if stringzilla.contains(data, null) else values).view(kind)
+        if self.is_quick:
+            return _fixed(memoryview(data), kind)
+        is_valid = pc.equal(every_byte(data[:rows]), ord("1"))
+        return pc.replace_with_mask(pa.nulls(rows, kind), is_valid, _fixed(memoryview(data)[rows:], kind))
 
 
 def _fixed(data: memoryview, kind: pa.DataType) -> pa.Array:

@@ -32,6 +32,17 @@ class Field(NamedTuple):
         return self.type in (pa.string(), pa.binary())
 
 
+class Fetched(NamedTuple):
+    """A field's values. Turning them into an array can wait until the next page has been asked for."""
+
+    array: Callable[[], pa.Array]
+    nbytes: int
+
+    @classmethod
+    def of(cls, values: pa.Array) -> "Fetched":
+        return cls(lambda: values, values.nbytes)
+
+
 class SortKey(NamedTuple):
     """An expression that sorts just as it compares."""
 
@@ -100,7 +111,7 @@ class SqlSource(ABC):
         return self.connection.query(sql)
 
     @abstractmethod
-    def fetch(self, fields: Sequence[Field], rows: str, max_row_bytes: int | None = None) -> list[pa.Array]:
+    def fetch(self, fields: Sequence[Field], rows: str, max_row_bytes: int | None = None) -> list[Fetched]:
         """Return each field's values for the rows, which are SQL from FROM to LIMIT."""
 
     def typed(self, column: Column, values: pa.Array) -> tuple[Origin, pa.Array]:

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.destinations.base import Table
-from ladle.destinations.sql.source import Field, SortKey, SqlSource, chained, grouped
+from ladle.destinations.sql.source import Fetched, Field, SortKey, SqlSource, chained, grouped
 from ladle.destinations.sqlite.catalog import SQLiteCatalog
 from ladle.destinations.sqlite.connection import SQLiteConnection
 from ladle.schema.cells import all_match, keep, per_distinct
@@ -76,10 +76,10 @@ class SQLiteSource(SqlSource):
     def size_of(self, column: Column) -> str:
         return f"octet_length({self.named(column)}) * {2 if column.kind is Kind.BINARY else 1}"
 
-    def fetch(self, fields: Sequence[Field], rows: str, max_row_bytes: int | None = None) -> list[pa.Array]:
+    def fetch(self, fields: Sequence[Field], rows: str, max_row_bytes: int | None = None) -> list[Fetched]:
         found = self.connection.table(f"select {', '.join(field.sql for field in fields)} {rows}")
         columns = (column.combine_chunks().cast(pa.string()) for column in found.columns)
-        return [keep(values, pc.not_equal(values, "n")) for values in columns]
+        return [Fetched.of(keep(values, pc.not_equal(values, "n"))) for values in columns]
 
     def typed(self, column: Column, values: pa.Array) -> tuple[Origin, pa.Array]:
         values.validate(full=True)

@@ -6,10 +6,12 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
+from itertools import repeat, takewhile
 
 import msgspec
 import pyarrow as pa
 
+from ladle.bounded import map_threads
 from ladle.checkpoints import Checkpoint, Match, Position
 from ladle.errors import BadFile, Refused
 from ladle.formats.base import Cursor, Layout, Records
@@ -80,18 +82,21 @@ class TableInput(LiveInput):
         if since:
             mark = self._rewound(mark, batch_bytes)
         pages = mark.pages_since(self._pager, batch_bytes) if since else self._pager.pages(mark.whole.end, batch_bytes)
-        for page in pages:
-            before, mark = mark, mark.extended(page, since=since)
-            if (new_rows := before.new_rows(page) if since else None) != []:
-                yield (chunk := self._chunk(start, page, mark, new_rows))
-                start = chunk.end
-                del chunk
-            del page
+        # The database works on the next page while this one is taken apart.
+        with closing(map_threads(lambda _: next(pages, None), repeat(None), limit=2, workers=1)) as ahead:
+            for page in takewhile(bool, ahead):
+                before, mark = mark, mark.extended(page, since=since)
+                if (new_rows := before.new_rows(page) if since else None) != []:
+                    chunk = self._chunk(start, page, mark, new_rows)
+                    del page
+                    yield chunk
+                    start = chunk.end
+                    del chunk
         if since or not start.offset:  # it marks the end, and gives even an empty table its columns
             yield self._chunk(start, self._pager.no_rows(), replace(mark, ended=since))
 
     def _chunk(self, start: Position, page: Page, after: Bookmark, new_rows: list[int] | None = None) -> InputChunk:
-        self._recent.append((start, replace(page, values=[])))
+        self._recent.append((start, replace(page, columns=[])))
         values = [column.take(new_rows) for column in page.values] if new_rows else page.values
         self._done_bytes += (size := page.nbytes)
         parse = partial(self._parse, values, start.cursor.line)

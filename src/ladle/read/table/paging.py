@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 
 from ladle.bounded import StuckCursor, keyset_pages
 from ladle.destinations.base import Table
-from ladle.destinations.sql.source import SqlSource, chained
+from ladle.destinations.sql.source import Fetched, SqlSource, chained
 from ladle.errors import BadFile
 from ladle.formats.base import RAISE_MAX_RECORD
 from ladle.messages import Way
@@ -35,8 +36,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Page:
-    values: list[pa.Array]
-    """By column, as they were fetched."""
+    columns: list[Fetched]
     keys: list[pa.Array]
     """By step of the order."""
     after: Place
@@ -47,11 +47,17 @@ class Page:
 
     def __getitem__(self, rows: slice) -> "Page":
         after = self[: rows.start].end if rows.start else self.after
-        return Page([each[rows] for each in self.values], [each[rows] for each in self.keys], after, self.may_repeat)
+        return Page(
+            [Fetched.of(each[rows]) for each in self.values], [each[rows] for each in self.keys], after, self.may_repeat
+        )
+
+    @cached_property
+    def values(self) -> list[pa.Array]:
+        return [column.array() for column in self.columns]
 
     @property
     def nbytes(self) -> int:
-        return sum(values.nbytes for values in self.values)
+        return sum(column.nbytes for column in self.columns) + len(self) * len(self.columns) * _CELL_BYTES // 2
 
     @property
     def end(self) -> Place:
@@ -190,9 +196,8 @@ class Pager:
             fields, f"{self._from} where {condition} {self._sorted} limit {limit:d}", max_row_bytes
         )
         found = dict(zip(fields, arrays, strict=True))
-        return Page(
-            [found[each] for each in self._fields], [found[each] for each in keys], after, self._order.may_repeat
-        )
+        columns = [found[field] for field in self._fields]
+        return Page(columns, [found[field].array() for field in keys], after, self._order.may_repeat)
 
     def _unfit_order(self, cause: str) -> BadFile:
         names = ", ".join(self._order.names)
@@ -216,6 +221,6 @@ def _compared(step: Step, operator: str, value: str | None) -> str:
 
 
 def _joined(parts: Sequence[Page]) -> Page:
-    values = [pa.concat_arrays(arrays) for arrays in zip(*(part.values for part in parts), strict=True)]
+    values = [Fetched.of(pa.concat_arrays(arrays)) for arrays in zip(*(part.values for part in parts), strict=True)]
     keys = [pa.concat_arrays(arrays) for arrays in zip(*(part.keys for part in parts), strict=True)]
     return Page(values, keys, parts[0].after, parts[0].may_repeat)
