@@ -328,6 +328,7 @@ def _convert(name: str, value: Any) -> Any:
         Form.COUNT: "a whole number from 0 up",
         Form.COUNT_OR_PERCENT: "a whole number from 0 up, or a percentage such as 0.5%",
         Form.SIZE: "a size above 0, such as 256MB",
+        Form.PAIRS: f"{usage.metavar} as a mapping of text to text",
         Form.WIDTHS: "distinct names, each with a width above 0, such as code=4,payee=15",
     }.get(usage.form, usage.metavar)
     raise UsageError(Option(name), f" takes {expected}, not {value!r}.")

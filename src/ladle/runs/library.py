@@ -1,5 +1,6 @@
 """`ladle.load`: a load in the caller's own process, with its entry in the history and a watchdog beside it."""
 
+import inspect
 import logging
 import os
 import threading
@@ -51,8 +52,8 @@ def load(
     """
     flow = None
     try:
-        if not (on_progress is None or callable(on_progress)):
-            raise UsageError(f"on_progress takes a function of one ladle.Progress, not {type(on_progress).__name__}.")
+        if not (on_progress is None or callable(on_progress)) or inspect.iscoroutinefunction(on_progress):
+            raise UsageError("on_progress takes a function of one ladle.Progress, and not an async one.")
         if dest is None:
             return _load(flow := _named_flow(source, options), on_progress)
         parsed, given = Options.parse(options), recognise(source)
