@@ -28,6 +28,7 @@ from ladle.options import Options
 from ladle.schema.cells import as_array, every_byte, keep, may_hold
 from ladle.schema.columns import Column, Kind
 from ladle.schema.origin import Origin
+from ladle.units import MB
 
 # Only for the transaction, since a pooler would hand the session's settings on.
 _BEGIN = (
@@ -87,7 +88,7 @@ class PostgresSource(SqlSource):
     def __init__(self, address: Address, options: Options, waiting: Waiting) -> None:
         settings = {"target_session_attrs": "any", **address.settings}  # a standby will do
         super().__init__(replace(address, settings=settings), options, waiting)
-        self._unclear = set[Field]()
+        self._unclear, self._is_warm = set[Field](), False
 
     def unique_keys(self, table: Relation) -> list[list[str]]:
         return grouped(self.connection.query(_UNIQUE_KEYS, [table.oid]))
@@ -139,6 +140,7 @@ class PostgresSource(SqlSource):
                 )
             pairs, number = list(zip(ways, joined, strict=True)), int.from_bytes(count)
             if not (unclear := {way.field for way, data in pairs if not way.is_clear(data, number)}):
+                self._warm_up(sum(map(len, joined)))
                 return [Fetched(partial(way.split, data, number), len(data)) for way, data in pairs]
             self._unclear |= unclear
         raise self.connection.failure("its answer cannot be taken apart")
@@ -146,6 +148,15 @@ class PostgresSource(SqlSource):
     def typed(self, column: Column, values: pa.Array) -> tuple[Origin, pa.Array]:
         is_no_number = column.kind is Kind.DECIMAL and may_hold(values, b"NaN")
         return (Origin.LITERAL, values) if is_no_number else super().typed(column, values)
+
+    def _warm_up(self, page_bytes: int) -> None:
+        """Have the server free one large block, after which glibc keeps a page's memory for the next page.
+
+        Otherwise the server spends a fifth of its time on getting that memory from the system again.
+        """
+        if page_bytes > MB and not self._is_warm:
+            self._is_warm = True
+            self.connection.query("select octet_length(repeat(repeat('x', 1000), 12000))")
 
     @contextmanager
     def _transaction(self) -> Iterator[None]:
