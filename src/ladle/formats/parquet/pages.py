@@ -38,6 +38,11 @@ class Page:
     """In a version 2 page, the sizes of the repetition and definition levels, which are not compressed."""
     is_compressed: bool = True
 
+    def __post_init__(self) -> None:
+        levels = self.level_bytes or (0, 0)
+        if min(self.values, *levels) < 0 or sum(levels) > self.size:
+            raise ValueError("a page's sizes make no sense")
+
     @property
     def end(self) -> int:
         return self.start + self.stored_bytes
@@ -176,7 +181,10 @@ def _largest_of_deltas(file: BinaryIO) -> int:
     while left > 0:
         least = _signed(file)
         for bits in file.read(parts):
-            if (count := min(block // parts, left)) > 0:
+            if (count := min(block // parts, left)) > 0 and not bits:  # these take no room, so there may be any number
+                last, left = last + least * count, left - count
+                largest = max(largest, last)
+            elif count > 0:
                 packed, mask = int.from_bytes(file.read(block // parts * bits // 8), "little"), (1 << bits) - 1
                 numbers = list(accumulate([least + (packed >> bits * n & mask) for n in range(count)], initial=last))
                 largest, last, left = max(largest, *numbers), numbers[-1], left - count
