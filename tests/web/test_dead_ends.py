@@ -71,9 +71,14 @@ def test_an_upload_settles_only_what_the_flow_leaves_open(server, query, words):
     assert (refusal.status_code, words in refusal.json()["error"], server.run(run)["state"]) == (400, True, "failed")
 
 
-def test_a_choice_can_come_with_the_upload_and_names_no_variable(server):
+def test_a_choice_can_come_with_the_upload_and_names_no_variable(visitor, server, tmp_path):
     flow = server.new_flow()
-    server.finished(server.upload(flow, DATES, "in.csv?date_order=dmy"))
+    (tmp_path / "in.csv").write_bytes(DATES)
+    visitor.open(f"/flows/{flow}")
+    visitor.find("[type=file]").send_keys(str(tmp_path / "in.csv"))
+    visitor.press("[value=dmy]")
+    visitor.press(".upload button")
+    visitor.sees("#status", "succeeded")
     assert server.rows(flow, "day") == [("2024-02-01",), ("2024-04-03",)]
     openpyxl.Workbook().save(book := io.BytesIO())
     run = server.finished(server.upload(flow, book.getvalue(), "in.xlsx?sheet=${LADLE_HOME}"))

@@ -11,7 +11,7 @@ from ladle.checkpoints import Checkpoint, Route
 from ladle.checkpoints.excess import Excess
 from ladle.destinations import connect
 from ladle.destinations.address import Address
-from ladle.destinations.base import Destination
+from ladle.destinations.base import Destination, Table
 from ladle.destinations.ledger.rejects import RejectSelection, StoredReject
 from ladle.errors import DestinationError, Refused
 from ladle.formats.csv.grammar import Dialect
@@ -20,7 +20,6 @@ from ladle.formats.parts import Part
 from ladle.formats.tags import TAG_COLUMN, Tag, tagged_json
 from ladle.load.checkpointing import give_up
 from ladle.options import Options
-from ladle.schema.columns import Column
 
 MAX_PAGE = 1000
 _MAX_SHOWN = 2000
@@ -103,20 +102,16 @@ def prune_rejects(dest: str, table: str, before: datetime, ladle_schema: str | N
         return destination.ledger.rejects.prune(before) if destination.ledger.tables.exist() else 0
 
 
-def columns(dest: str, table: str, ladle_schema: str | None = None) -> Sequence[Column] | None:
-    """Return the table's columns, or None if it takes whatever the first file has."""
-    address = Address.parse(dest)
-    if address.path and not address.path.exists():
+def describe(dest: str, table: str, ladle_schema: str | None = None) -> Table | None:
+    if _is_missing(dest):
         return None
     with _opened(dest, table, ladle_schema) as destination:
-        found = destination.describe()
-        return found.columns if found and not found.is_schemaless else None
+        return destination.describe()
 
 
 def left_by(dest: str, table: str | None, run: str, ladle_schema: str | None = None) -> Leftovers:
     """Return what a run's loads hold now. A load that a later run has continued is that run's."""
-    address = Address.parse(dest)
-    if address.path and not address.path.exists():
+    if _is_missing(dest):
         return Leftovers()
     with _opened(dest, table, ladle_schema) as destination:
         ledger = destination.ledger
@@ -160,7 +155,7 @@ def _opened(
     dest: str, table: str | None = None, ladle_schema: str | None = None, *, waits: bool = True
 ) -> Iterator[Destination]:
     address, options, began = Address.parse(dest), Options(ladle_schema=ladle_schema), time.monotonic()
-    if address.path and not address.path.exists():
+    if _is_missing(dest):
         is_database = address.shown == str(address.path)
         missing = "There is no database" if is_database else "ladle has no record of a load into"
         raise DestinationError(f"{missing} {address.shown}. Check the path.")
@@ -174,6 +169,11 @@ def _opened(
 
     with connect(address, table, options, waiting, "admin") as destination:
         yield destination
+
+
+def _is_missing(dest: str) -> bool:
+    path = Address.parse(dest).path
+    return path is not None and not path.exists()
 
 
 def _guard(load: Checkpoint) -> Guard | None:

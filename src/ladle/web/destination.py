@@ -1,4 +1,7 @@
-"""What pages and the API read from a destination. It may hang, so each question has a thread and a timeout."""
+"""What pages and the API read from a destination. It may hang, so each question has a thread and a timeout.
+
+`load.admin` is imported late, since it brings pyarrow, which a server otherwise does without.
+"""
 
 import threading
 import time
@@ -7,9 +10,8 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
-from importlib import import_module
 from pathlib import PurePath
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeVar
 
 from ladle.errors import DestinationError, LadleError
 from ladle.flows.flow import Flow
@@ -33,9 +35,13 @@ class Rejects(NamedTuple):
     """For each file that stopped at too many, a sample."""
 
 
+class Columns(NamedTuple):
+    table: Literal["present", "missing", "unknown"]
+    items: Sequence["Column"] = ()
+
+
 def ask(read: Callable[[], T], seconds: float = WAIT_SECONDS) -> T:
     """Call `read` with a timeout, so that a hung database blocks neither the server's threads nor the page."""
-    import_module("ladle.load.admin")  # brings pyarrow, which a server otherwise does without
     result: Future[T] = Future()
 
     def work() -> None:
@@ -84,26 +90,24 @@ def reject_report(run: Run) -> Iterator[str]:
     )
 
 
-def expected_columns(flow: Flow, last_run: Run | None) -> "Sequence[Column] | None":
-    """Return the columns that a file may fill, by its own names for them: none if any will do, None if unknown."""
+def columns_of(flow: Flow, last_run: Run | None) -> Columns:
+    """Return the columns that a file may fill, by its own names for them."""
     try:
         options, place = flow.load_options(), Place.of(flow)
     except LadleError:
-        return None
+        return Columns("unknown")
     found = _columns(place, (last_run and last_run.ended, time.monotonic() // COLUMNS_KEPT_SECONDS))
     named = {new: old for old, new in options.rename.items()}
-    return found and [
-        replace(column, name=named.get(column.name, column.name))
-        for column in found
-        if not column.generated and column.name not in options.origin_columns
-    ]
+    fillable = (column for column in found.items if not column.generated and column.name not in options.origin_columns)
+    return found._replace(items=[replace(column, name=named.get(column.name, column.name)) for column in fillable])
 
 
 @lru_cache(maxsize=64)
-def _columns(place: Place, _version: object) -> "Sequence[Column] | None":
+def _columns(place: Place, _version: object) -> Columns:
     from ladle.load import admin
 
     try:
-        return ask(lambda: admin.columns(place.dest, str(place.table), place.ladle_schema), COLUMNS_WAIT_SECONDS) or ()
+        table = ask(lambda: admin.describe(place.dest, str(place.table), place.ladle_schema), COLUMNS_WAIT_SECONDS)
     except LadleError:
-        return None
+        return Columns("unknown")
+    return Columns("present", () if table.is_schemaless else table.columns) if table else Columns("missing")

@@ -1,7 +1,7 @@
 """What a page can tell of the ways on from a failure, and of what a flow expects of a file."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ladle.errors import LadleError
 from ladle.flows.flow import Flow
@@ -10,14 +10,11 @@ from ladle.options import READING, USAGES, VALUES
 from ladle.runs import Run, State, check_resumable, open_choices, revised
 from ladle.web import destination
 
-if TYPE_CHECKING:
-    from ladle.schema.columns import Column
-
 _ABOUT_COLUMNS = {"new_columns", "missing_columns", "rename", "exclude", "type"}
 
 
 class Expected(NamedTuple):
-    columns: "Sequence[Column] | None"
+    columns: destination.Columns
     reading: Sequence[str]
     """The flow's keys that say how a file is read."""
     is_transformed: bool
@@ -36,7 +33,7 @@ class Resuming(NamedTuple):
 def expected(flow: Flow, last_run: Run | None) -> Expected:
     fixed = {name: value for name, value in flow.options.items() if name not in (flow.overridden or ())}
     reading = [Option(*key).spelled(Surface.FLOW) for key in fixed.items() if USAGES[key[0]].group in (READING, VALUES)]
-    return Expected(destination.expected_columns(flow, last_run), reading, flow.runs_user_code)
+    return Expected(destination.columns_of(flow, last_run), reading, flow.runs_user_code)
 
 
 def is_about_the_file(run: Run) -> bool:

@@ -69,7 +69,9 @@ function upload(form) {
   };
   if (file.size > Number(form.dataset.max)) return show(false, `${file.name} is too large for this flow.`);
   const request = new XMLHttpRequest(); // fetch tells nothing of an upload's progress
-  request.open("PUT", `${form.action}${encodeURIComponent(file.name)}?mode=${encodeURIComponent(form.dataset.mode)}`);
+  const query = new URLSearchParams({ mode: form.dataset.mode });
+  if (form.elements.date_order?.value) query.set("date_order", form.elements.date_order.value);
+  request.open("PUT", `${form.action}${encodeURIComponent(file.name)}?${query}`);
   request.responseType = "json";
   request.upload.onprogress = (event) => (progress.value = event.loaded / (event.total || 1));
   request.onloadend = () => {
