@@ -1,9 +1,11 @@
 """Give up a table's unfinished loads. Staged rows go; rows that are already in the table stay."""
 
 import argparse
+from pathlib import Path
 
 from ladle.cli.places import add_place_arguments, place_of
 from ladle.cli.text import show
+from ladle.destinations import is_output
 from ladle.errors import UsageError
 from ladle.flows.paths import TypedPaths
 from ladle.load.admin import abandon, left_by
@@ -20,6 +22,8 @@ def run(args: argparse.Namespace) -> None:
         tables = {load.target for load in left_by(dest, table, args.run, schema).unfinished}
     elif table and not is_template(table):
         tables = {table}
+    elif is_output(dest):
+        tables = {Path(dest).name}
     else:
         raise UsageError("Name the table with ", Way("table"), ".")
     checkpoints = [load for name in tables for load in abandon(dest, name, schema, args.run)]
@@ -33,4 +37,4 @@ def run(args: argparse.Namespace) -> None:
             left = f"It leaves nothing: {counted(checkpoint.counts.written, 'staged row')} dropped."
         show(f"Gave up the load of {TypedPaths([args.dest]).restore(checkpoint.source)}. {left}")
     if not checkpoints:
-        show(f"{f'Run {args.run}' if args.run else table} has no unfinished load.")
+        show(f"{f'Run {args.run}' if args.run else table or args.dest} has no unfinished load.")

@@ -92,6 +92,8 @@ def reject_report(run: Run) -> Iterator[str]:
 
 def columns_of(flow: Flow, last_run: Run | None) -> Columns:
     """Return the columns that a file may fill, by its own names for them."""
+    if not flow.has_tables:
+        return Columns("present")
     try:
         options, place = flow.load_options(), Place.of(flow)
     except LadleError:

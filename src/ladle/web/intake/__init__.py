@@ -29,7 +29,8 @@ class Accepted(NamedTuple):
 def why_no_uploads(flow: Flow) -> str | None:
     if "from_table" in flow.options:
         return f"The flow {flow.name} copies a table, so it takes no uploads."
-    if "table" not in flow.options or is_template(flow.options["table"]):  # or the sender would name it
+    table = flow.options.get("table")
+    if flow.has_tables and (not table or is_template(table)):  # or the sender would name it
         return f'The flow {flow.name} takes no uploads until it names its table, as in table = "orders".'
     try:
         refuse_written_secrets(flow)
