@@ -65,6 +65,8 @@ class Sample:
 
     def shared_with(self, earlier: "Sample") -> float:
         """Estimate how many records occur just once here and just once in a load that was probed for."""
+        if not self.hits:
+            return 0
         shared = self.hits.keys() & earlier.counts.keys()
         return sum(1 for key in shared if self.hits[key] == earlier.counts[key] == 1) * earlier.scale
 
@@ -74,4 +76,5 @@ def _added(first: Mapping[int, int], second: Mapping[int, int]) -> dict[int, int
 
 
 def lowest(counts: Mapping[int, int]) -> dict[int, int]:
-    return {key: min(counts[key], MAX_COUNT) for key in sorted(counts)[:SAMPLE_SIZE]}
+    keys = sorted(counts)[:SAMPLE_SIZE] if len(counts) > SAMPLE_SIZE else counts
+    return {key: count if (count := counts[key]) < MAX_COUNT else MAX_COUNT for key in keys}
