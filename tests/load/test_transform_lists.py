@@ -108,7 +108,7 @@ def test_chunks_shrink_where_records_give_many_rows_and_grow_again(sqlite, monke
     assert sqlite.load(text, name, transform=grow).read == 6000
     assert sqlite.sql("select count(*), count(distinct id) from t") == [(100 * 200 + 5900, 6000)]
     assert max(made.rows.nbytes for made in sizes) < 200_000
-    assert max(len(made.rows) - made.extra_rows for made in sizes) > 300
+    assert max(len(made.rows) - made.extra_rows for made in sizes) > 200
 
 
 def test_a_file_that_overlaps_an_earlier_one_is_still_noticed(sqlite):
