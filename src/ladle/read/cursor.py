@@ -45,7 +45,7 @@ class Surveyed(NamedTuple):
 
     settings: str
     versions: str
-    """A digest of the files' names and versions. While it stays the same, so does their content."""
+    """A digest of the files' names and versions, and the first records. While it holds, so does their content."""
     files: int
     earlier: str
     """A digest of the content of all files but the last."""

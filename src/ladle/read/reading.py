@@ -4,7 +4,7 @@ import logging
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from ladle.checkpoints import Checkpoint, Match, Position, Route, Survey, digest_of
 from ladle.errors import Refused
@@ -54,8 +54,13 @@ class _Reading:
     def __init__(self, reader: BatchReader, sources: Sequence[Source]) -> None:
         self._reader, self._options, self._sources = reader, reader.options, sources
         self._settings = _short_digest(reader.settings)
-        self._versions = _short_digest([(source.name, source.version) for source in sources])
         self._file: Input | None = None
+
+    @cached_property
+    def _versions(self) -> str:
+        """Two URLs may differ only in their query, and have one size and time. So the first records count too."""
+        head = self._open(self._sources[0]).head.digest
+        return _short_digest([head, *((source.name, source.version) for source in self._sources)])
 
     def close(self) -> None:
         if file := self._file:
