@@ -57,3 +57,14 @@ def test_numbers_stored_as_text_get_a_note_and_postcodes_none(sqlite, tmp_path):
     [note] = sqlite.load_files(write_sheet(tmp_path / "in.xlsx", rows, ["C2", "C3"])).notes
     assert "units is text" in note and "--type units=integer" in note
     assert sqlite.sql("select * from t") == [("5", "48210", 0.12), ("17", "00731", 0.5)]
+
+
+def test_a_folder_of_small_files_under_either_name_of_a_column(sqlite):
+    sqlite.sql("create table t (day date, price real)")
+    for number in range(1, 7):
+        sqlite.file(f"day,{'cost' if number % 2 else 'price'}\n2024020{number},${number}.50\n", f"drop/{number}.csv")
+    types = {"day": TYPES["day"], "cost": TYPES["price"]}
+    sqlite.load_files(sqlite.folder / "drop", type=types, rename={"cost": "price"})
+    sqlite.load_files(sqlite.folder / "drop", type=types, rename={"cost": "price"}, table="made")
+    expected = [(f"2024-02-0{number}", number + 0.5) for number in range(1, 7)]
+    assert sqlite.sql("select * from t") == sqlite.sql("select * from made") == expected

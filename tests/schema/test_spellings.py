@@ -188,7 +188,7 @@ def test_a_bad_spelling_is_refused_with_the_options(stated, fault):
         ("2024-01-31-09.30.00.250000", ["timestamp:%Y-%m-%d-%H.%M.%S.%f"]),
         ("03 04 2024", ["date:%d %m %Y", "date:%m %d %Y"]),
         ("1706693400123", ["timestamptz:epoch-ms"]),
-        *((text, []) for text in ("$5K", "2024-02-30", "Room 2024", "+4930123", "R2")),
+        *((text, []) for text in ("$5K", "2024-02-30", "Room 2024", "+4930123", "R2", "R+15.2")),
     ],
 )
 def test_the_spelling_of_a_value_is_found(text, types):

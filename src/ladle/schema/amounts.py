@@ -18,7 +18,7 @@ _CODES = """
     RMB RON RSD RUB SAR SEK SGD THB TND TRY TWD TZS UAH UGX USD UYU VES VND XAF XOF ZAR ZMW
 """
 _CURRENCY_SIGNS = r"(?:US|AU?|CA?|NZ|HK|SG?|R|NT|MX)?\$|[£¥֏৳฿\u20a0-\u20c0\uffe1\uffe5\uff04円元]"
-_CURRENCY_WORDS = r"(?:[Kk]r|Fr|Rs)\.?|zł|Kč|Ft|lei|Rp|RM|TL|^R"
+_CURRENCY_WORDS = r"(?:[Kk]r|Fr|Rs)\.?|zł|Kč|Ft|lei|Rp|RM|TL"
 _UNITS = {MONEY: "|".join((*_CODES.split(), _CURRENCY_SIGNS, _CURRENCY_WORDS)), PERCENT: "[%\uff05]"}
 """Only known ones, since K, MIO, CR or a cent sign beside an amount changes its value."""
 _SIGNS = {"0": "", "+0": "", "0,-": "", "0.-": "", "-0": "-", "0-": "-", "(0)": "-"}
