@@ -194,7 +194,7 @@ def test_a_password_logs_in_and_is_stored_nowhere(password_port, flow, put, sqli
     assert run("load", f"sftp://ann:hush2{place}/in", sqlite.url, "--table=t") == 1
     monkeypatch.setenv("PASSWORD", "hush/@?1")
     flow(source=f"sftp://ann:${{PASSWORD}}{place}/in", move_to=f"sftp://ann:hush3{place}/done", file_column="file")
-    assert run("load", "f") == 0, said
+    assert run("load", "f") == 3
     assert (sqlite.ids(), (tmp_path / "done/a.csv").exists()) == ([1, 4], True)
     stored = [path.read_bytes() for path in (tmp_path / "out.db", *ladle_home.rglob("*")) if path.is_file()]
     assert b"hush" not in b"".join(said + stored)

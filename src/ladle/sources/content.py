@@ -178,7 +178,7 @@ class Content:
         is_far = not self._seekable and member.entry.start > _NEAR_BYTES
         if is_far and (unpacked := self.source.unpacked):
             outer = self.source.members[: self.source.members.index(member)]
-            key = self.name, self.source.version, *(each.path for each in outer)
+            key = (self.name, self.source.version, *(each.path for each in outer))
             self._open, self._seekable = unpacked.of(key, self.name, self._open).open, True
         if self._seekable:
             open_archive = self._open

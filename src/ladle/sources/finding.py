@@ -93,6 +93,7 @@ class Finder:
         return matches
 
     def _prefetch(self, files: list[Remote]) -> None:
+        # ladle: ignore[silent-skip] an oversize file is not fetched, and is reported in its turn
         files = [file for file in files if 0 < file.size <= (self._max_file or file.size)]
         if len(files) > 1:
             self._prefetching.close()

@@ -24,9 +24,10 @@ class Prefetcher:
         at = self._places[file.name, file.version]
         with self._lock:
             wanted, earlier = range(at, min(at + AT_ONCE, len(self._files))), self._window
-            self._window = {n: earlier.pop(n, None) or self._pool.submit(_head, self._files[n]) for n in wanted}
-            for unwanted in earlier.values():
-                unwanted.cancel()
+            for n in earlier.keys() - wanted:
+                earlier[n].cancel()
+            # ladle: ignore[unbounded-fanout] there are at most AT_ONCE
+            self._window = {n: earlier.get(n) or self._pool.submit(_head, self._files[n]) for n in wanted}
             own = self._window[at]
         with suppress(CancelledError):  # by another thread, which asked for another file
             return own.result()

@@ -8,18 +8,17 @@ import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import CancelledError
 from contextlib import suppress
-from dataclasses import dataclass, field
-from typing import Any, Self, TypeVar
-from urllib.parse import unquote
+from functools import partial
+from typing import Any, TypeVar
 
 import asyncssh
-from asyncssh import SFTPClient
+from asyncssh import SFTPAttrs, SFTPClient
 
-from ladle.errors import SourceError, UsageError
+from ladle.errors import SourceError
 from ladle.messages import Value
-from ladle.sources import public_name
 from ladle.sources.base import NothingMatched
-from ladle.sources.remote import CONNECT_SECONDS, READ_SECONDS, TransientError
+from ladle.sources.remote import CONNECT_SECONDS, READ_SECONDS, TransientError, with_retries
+from ladle.sources.sftp.url import Login, as_sent
 
 T = TypeVar("T")
 
@@ -31,24 +30,8 @@ _KNOWN_HOSTS = ("~/.ssh/known_hosts", "/etc/ssh/ssh_known_hosts")
 BROKEN = (asyncssh.SFTPConnectionLost, asyncssh.SFTPNoConnection, asyncssh.SFTPBadMessage)
 
 
-@dataclass(frozen=True)
-class Login:
-    host: str
-    port: int | None
-    user: str | None
-    """This and the port come from ~/.ssh/config where the URL has none."""
-    password: str | None = field(repr=False)
-
-    @classmethod
-    def of(cls, url: str) -> Self:
-        login, _, place = url.partition("://")[2].partition("/")[0].rpartition("@")
-        user, colon, password = login.partition(":")
-        host, _, port = place.rpartition(":") if ":" in place.rpartition("]")[2] else (place, "", "")
-        if not host or host.startswith("-") or (port and not 0 < int(port) < 2**16):
-            raise UsageError(f"{public_name(url)} names no server. Write it as sftp://USER@HOST:PORT/PATH.")
-        return cls(
-            host.strip("[]"), int(port) if port else None, unquote(user) or None, unquote(password) if colon else None
-        )
+def words_of(error: asyncssh.Error) -> Value:
+    return Value(repr(error.reason[:200]))
 
 
 class Client:
@@ -59,16 +42,29 @@ class Client:
         self._thread.start()
         self._connecting = asyncio.Lock()
         self._open: tuple[asyncssh.SSHClientConnection, SFTPClient] | None = None
+        self._refusal: Exception | None = None
+        """A login is not tried again once it is refused: that could lock the account."""
+
+    def ask(self, path: str, ask: Callable[[SFTPClient], Awaitable[T]], max_tries: int | None = None) -> T:
+        """Return the answer to a request about that path, trying again where that may help."""
+        name = self.login.name_of(path)
+        return with_retries(name, partial(self.call, name, ask), max_tries)
+
+    def stat(self, path: str, max_tries: int | None = None) -> SFTPAttrs:
+        return self.ask(path, lambda sftp: sftp.stat(as_sent(path)), max_tries)
+
+    def has(self, path: str, max_tries: int | None = None) -> bool:
+        return self.ask(path, lambda sftp: sftp.lexists(as_sent(path)), max_tries)
 
     def call(self, name: str, ask: Callable[[SFTPClient], Awaitable[T]]) -> T:
-        """Return the answer to a request about the named file. Raise `TransientError` if another try may help."""
+        """Try a request once. Raise `TransientError` if another try may help."""
         try:
             return asyncio.run_coroutine_threadsafe(self._call(ask), self._loop).result()
         except (asyncssh.Error, OSError, ValueError, CancelledError) as error:
             failure = self._failure(name, error)
         raise failure  # outside the handler, so that the library's error is not its context
 
-    def forget(self, ask: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    def send(self, ask: Callable[[], Coroutine[Any, Any, None]]) -> None:
         """Send a request whose answer does not matter, without waiting for it."""
 
         async def quietly() -> None:
@@ -87,8 +83,14 @@ class Client:
 
     async def _call(self, ask: Callable[[SFTPClient], Awaitable[T]]) -> T:
         async with self._connecting:
-            if not self._open or self._open[0].is_closed():
-                self._open = await self._connect()
+            if self._refusal:
+                raise self._refusal.with_traceback(None)
+            try:
+                if not self._open or self._open[0].is_closed():
+                    self._open = await self._connect()
+            except asyncssh.PermissionDenied as refusal:
+                self._refusal = refusal
+                raise
             connection, sftp = self._open
         try:
             async with asyncio.timeout(CALL_SECONDS):
@@ -132,7 +134,8 @@ class Client:
             await self._open[0].wait_closed()
         for task in (others := asyncio.all_tasks() - {asyncio.current_task()}):
             task.cancel()
-        await asyncio.gather(*others, return_exceptions=True)
+        if others:
+            await asyncio.wait(others)  # ladle: ignore[unbounded-fanout] they have been cancelled
 
     def _failure(self, name: str, error: BaseException) -> Exception:
         cannot = f"Cannot read {name}"
@@ -156,9 +159,7 @@ class Client:
             case asyncssh.SFTPPermissionDenied():
                 return SourceError(f"{cannot}: permission denied. Ask the server's owner for the right to it.")
             case asyncssh.SFTPError() if not isinstance(error, BROKEN):
-                return SourceError(
-                    f"{cannot}: the server answered ", Value(repr(error.reason[:200])), ". Ask its owner."
-                )
+                return SourceError(f"{cannot}: the server answered ", words_of(error), ". Ask its owner.")
             case asyncssh.ChannelOpenError() if not self._open:
                 return TransientError("the server offers no SFTP to this user")
             case asyncssh.KeyExchangeFailed():

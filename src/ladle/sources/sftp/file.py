@@ -1,0 +1,110 @@
+"""One file on a server: read in overlapping requests, moved or removed."""
+
+import posixpath
+from functools import partial
+from urllib.parse import unquote
+
+from asyncssh import SFTPAttrs, SFTPClient, SFTPClientFile, SFTPError
+
+from ladle.bounded import map_threads
+from ladle.errors import SourceError
+from ladle.sources.base import NothingMatched, changed
+from ladle.sources.naming import NOTE_SUFFIX, numbered_names
+from ladle.sources.remote import Movable, TransientError
+from ladle.sources.sftp.client import BROKEN, Client, words_of
+from ladle.sources.sftp.url import as_sent, split_url
+from ladle.sources.streams import Blocks
+from ladle.units import KB, MB
+
+_READ_BYTES = 510 * KB
+"""OpenSSH sends 255 kB for a request."""
+_IN_FLIGHT = 8
+_CAUTIOUS_READ_BYTES = 32 * KB
+
+
+def version_of(found: SFTPAttrs) -> str:
+    return f"{found.size}:{found.mtime}"
+
+
+class SftpFile(Movable):
+    overhead_bytes = 24 * MB
+    least_settle = 2
+
+    def __init__(self, client: Client, path: str, found: SFTPAttrs, head_digest: str, modified: float) -> None:
+        self._client, self._path, self._was_cut = client, path, False
+        self.name, self.size, self.modified = client.login.name_of(path), found.size or 0, modified
+        self.version = f"{version_of(found)}:{head_digest}"
+
+    def fetch(self, start: int, stop: int) -> Blocks:
+        call = partial(self._client.call, self.name)
+
+        def read(offset: int, size: int = _READ_BYTES) -> bytes:
+            data, found = call(partial(self._read, file, offset, size := min(size, stop - offset)))
+            if len(data) != size or not self.has_version(version_of(found)):
+                raise changed(self.name)
+            return data
+
+        file = call(lambda sftp: sftp.open(as_sent(self._path), "rb"))
+        try:
+            if self._was_cut:  # a little by itself, so that a connection which keeps breaking still gets on
+                yield (block := read(start, _CAUTIOUS_READ_BYTES))
+                start, self._was_cut = start + len(block), False
+            yield from map_threads(read, range(start, stop, _READ_BYTES), limit=_IN_FLIGHT)
+        except TransientError:
+            self._was_cut = True
+            raise
+        finally:
+            self._client.send(file.close)
+
+    async def _read(self, file: SFTPClientFile, offset: int, size: int, sftp: SFTPClient) -> tuple[bytes, SFTPAttrs]:
+        """Return the bytes, and the file's state after they were read."""
+        return await file.read(size, offset), await sftp.stat(as_sent(self._path))
+
+    def remove(self) -> None:
+        self._check_now()
+        try:
+            self._client.ask(self._path, lambda sftp: sftp.remove(as_sent(self._path)))
+        except NothingMatched:  # by a try whose answer was lost
+            return
+        except SourceError:
+            raise SourceError(f"{self.name} was copied, and cannot be removed. Ask for the right to do so.") from None
+
+    def move_into(self, url: str, note: bytes = b"") -> str | None:
+        own, (login, path) = self._client.login, split_url(url)
+        if not own.reaches(login):
+            raise SourceError(f"{self.name} cannot be moved to another server or user. Name a folder of {own.shown}.")
+        folder, mode = unquote(path).rstrip("/") + "/", self._check_now().permissions
+
+        async def move(sftp: SFTPClient) -> str | None:
+            try:
+                return await self._move(sftp, folder, note, mode)
+            except SFTPError as error:
+                if isinstance(error, BROKEN):
+                    raise
+                if not await sftp.lexists(as_sent(self._path)):  # a second copy of this flow has moved it
+                    return None
+                cannot = f"{self.name} cannot be moved to {own.name_of(folder)}: "
+                raise SourceError(cannot, words_of(error), ". Check both folders.") from None
+
+        target = self._client.ask(self._path, move)
+        return target and own.name_of(target)
+
+    async def _move(self, sftp: SFTPClient, folder: str, note: bytes, mode: int | None) -> str | None:
+        here, filename = posixpath.split(self._path)
+        if not await sftp.isdir(as_sent(folder)):
+            await sftp.makedirs(as_sent(folder).rstrip(b"/"), exist_ok=True)
+        if await sftp.realpath(as_sent(folder)) == await sftp.realpath(as_sent(f"{here}/")):
+            return None
+        for name in numbered_names(filename):
+            if not await sftp.lexists(as_sent(target := folder + name)):
+                break
+        if note:  # first, so that no kill leaves a file there unexplained; and as private, since it may quote the file
+            async with sftp.open(as_sent(target + NOTE_SUFFIX), "wb", SFTPAttrs(permissions=mode)) as beside:
+                await beside.write(note)
+        await sftp.rename(as_sent(self._path), as_sent(target))
+        return target
+
+    def _check_now(self) -> SFTPAttrs:
+        if not self.has_version(version_of(found := self._client.stat(self._path))):
+            raise changed(self.name)
+        return found

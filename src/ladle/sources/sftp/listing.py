@@ -1,0 +1,124 @@
+"""Finds the files in a server's folders, and their versions."""
+
+import stat
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from functools import lru_cache
+from itertools import count
+from typing import NamedTuple
+
+from asyncssh import SFTPAttrs, SFTPClient
+from xxhash import xxh3_64_hexdigest
+
+from ladle.bounded import map_threads
+from ladle.errors import SourceError, UsageError
+from ladle.sources.base import VERSION_BYTES, NothingMatched, Source, Unreadable
+from ladle.sources.patterns import ANY_DEPTH, in_delta_table, leads_to_matches, log_folder_of, path_matches
+from ladle.sources.sftp.client import Client
+from ladle.sources.sftp.file import SftpFile, version_of
+from ladle.sources.sftp.url import as_sent
+
+MAX_ENTRIES = 1_000_000
+"""The most that one name's folders may list, whether they match or not."""
+MAX_MATCHES, MAX_DEPTH = 20_000, 50
+_HEADS_IN_FLIGHT = 32
+
+
+class Entry(NamedTuple):
+    path: str
+    found: SFTPAttrs
+
+
+class Sighting(NamedTuple):
+    """What an earlier listing found out about a version of a file."""
+
+    modified: float
+    head_digest: str
+    is_final: bool
+    """Its head was read so long after its last change that another change would show in its time."""
+
+
+class Lister:
+    def __init__(self, client: Client, max_file: int | None) -> None:
+        self.client, self._max_file, self._name_of = client, max_file, client.login.name_of
+        self._seen: dict[tuple[str, str], Sighting] = {}
+        """By path and version, since a load lists the files again while it waits for one."""
+
+    def file(self, entry: Entry) -> SftpFile:
+        path, found = entry
+        if found.size is None:
+            raise SourceError(f"The server does not tell the size of {self._name_of(path)}. Download it first.")
+        key, now = (path, version_of(found)), time.time()
+        if not (seen := self._seen.get(key)) or not seen.is_final:
+            # The server counts whole seconds, and its clock, or the sender's, may be ahead.
+            modified = seen.modified if seen else min(now, (found.mtime or 0) + 1)
+            seen = Sighting(modified, self._head_digest(path, found.size), now >= modified + SftpFile.least_settle)
+            if len(self._seen) > MAX_MATCHES:
+                self._seen.clear()
+            self._seen[key] = seen
+        return SftpFile(self.client, path, found, seen.head_digest, seen.modified)
+
+    def _head_digest(self, path: str, size: int) -> str:
+        async def read(sftp: SFTPClient) -> bytes:
+            async with sftp.open(as_sent(path), "rb") as file:
+                return await file.read(min(VERSION_BYTES, size), 0)
+
+        is_wanted = 0 < size <= (self._max_file or size)
+        return xxh3_64_hexdigest(self.client.ask(path, read) if is_wanted else b"")
+
+    def matching(self, top: str, patterns: Sequence[str]) -> Iterator[Source]:
+        has_log = lru_cache(_HEADS_IN_FLIGHT)(self.client.has)
+
+        def listed_file(entry: Entry | Unreadable) -> Source | None:
+            if isinstance(entry, Unreadable):
+                return entry
+            try:
+                if (log := log_folder_of(entry.path)) and has_log(log):
+                    raise in_delta_table(self._name_of(entry.path))
+                return self.file(entry)
+            except NothingMatched:  # it was moved away since the listing
+                return None
+            except SourceError as error:
+                return Unreadable(self._name_of(entry.path), error)
+
+        entries = self._walk(top, [], patterns, count(1))
+        with closing(map_threads(listed_file, entries, limit=_HEADS_IN_FLIGHT)) as sources:
+            yield from filter(None, sources)
+
+    def _walk(
+        self, top: str, below: list[str], patterns: Sequence[str], counter: Iterator[int]
+    ) -> Iterator[Entry | Unreadable]:
+        folder = "/".join([top, *below, ""])
+
+        async def candidates(sftp: SFTPClient) -> list[tuple[list[str], SFTPAttrs]]:
+            kept: list[tuple[list[str], SFTPAttrs]] = []
+            async for entry in sftp.scandir(as_sent(folder)):
+                if next(counter) > MAX_ENTRIES or len(kept) > MAX_MATCHES or len(below) > MAX_DEPTH:
+                    raise UsageError(f"{self._name_of(top)} holds too many files or folders. Give a narrower glob.")
+                parts = [*below, name := entry.filename.decode(errors="surrogateescape")]
+                is_plain = name not in ("", ".", "..") and "/" not in name
+                if is_plain and (path_matches(parts, patterns) or leads_to_matches(parts, patterns)):
+                    kept.append((parts, entry.attrs))
+            return kept
+
+        try:
+            entries = self.client.ask(folder, candidates)
+        except NothingMatched:
+            return
+        except SourceError as error:
+            yield Unreadable(self._name_of(folder), error)
+            return
+        for parts, found in entries:
+            path, is_link = folder + parts[-1], stat.S_ISLNK(found.permissions or 0)
+            try:
+                found = self.client.stat(path) if is_link else found
+            except SourceError as error:
+                if path_matches(parts, patterns):
+                    yield Unreadable(self._name_of(path), error)
+                continue
+            kind, may_be_a_ring = stat.S_IFMT(found.permissions or 0), is_link and ANY_DEPTH in patterns
+            if kind == stat.S_IFDIR and leads_to_matches(parts, patterns) and not may_be_a_ring:
+                yield from self._walk(top, parts, patterns, counter)
+            elif kind in (0, stat.S_IFREG) and path_matches(parts, patterns):
+                yield Entry(path, found)
