@@ -150,10 +150,10 @@ def test_a_bad_file_delivers_nothing_and_lets_the_others_go(file):
     assert sink.ids() == list(range(100))
 
 
-@pytest.mark.parametrize("text", ["id,name\n", "id,name\nragged\n"])
+@pytest.mark.parametrize("text", ["id,name\n", "id,name\nword,a\n"])
 def test_a_file_with_no_rows_makes_no_call(file, text):
     file.write_text(text)
-    assert ladle.load(file, sink := Recorder()).rejected == text.count("ragged")
+    assert ladle.load(file, sink := Recorder(), type={"id": "integer"}).rejected == text.count("word")
     assert not sink.calls
 
 

@@ -200,5 +200,5 @@ def test_a_workbook_keeps_its_types_title_footer_and_other_sheets(tmp_path, inli
 
 def test_a_format_without_a_copier_is_refused(monkeypatch):
     monkeypatch.setitem(FORMATS, "jsonl", FORMATS["jsonl"]._replace(copier=None))
-    with pytest.raises(UsageError, match=r"jsonl file cannot be grown .* csv, tsv, json, "):
+    with pytest.raises(UsageError, match=r"jsonl file cannot be grown .* csv, tsv, .*json, "):
         grow("a.jsonl", b'{"id":1}\n')

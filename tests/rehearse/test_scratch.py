@@ -136,8 +136,8 @@ def test_postgres_refuses_where_the_copy_would_be_replicated(postgres_url, sql, 
 
 def load_and_kill(dest, folder, table):
     """One size of a rehearsal of the orders file. Returns its notes."""
-    flow = Flow(folder=str(folder), destination=dest, options={"table": table, "memory": "512MB"})
-    load = Load(flow, "orders", 10, folder)
+    flow = Flow(folder=str(folder), destination=dest, options={"memory": "512MB"})
+    load = Load(flow, table, 10, folder)
     assert frozenset(["email"]) in load.keys
     assert load.run(folder / "orders.csv", 1, file_rows=100).failure is None
     assert [(kill.rows, kill.fault) for kill in load.kills] == [(100, None)]
