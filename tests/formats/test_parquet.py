@@ -246,6 +246,35 @@ def test_damage_to_the_pages_is_refused_or_harmless(save):
     assert refusals > 75
 
 
+def page_header(*numbers, details=()):
+    """Thrift for a page's kind and sizes, and for the fields of a version 2 page."""
+
+    def field(number):
+        zigzag, digits = 2 * number if number >= 0 else -2 * number - 1, []
+        while zigzag > 127:
+            digits.append(zigzag & 127 | 128)
+            zigzag >>= 7
+        return bytes([0x15, *digits, zigzag])
+
+    return b"".join([*map(field, numbers), *([b"\x5c", *map(field, details), b"\0"] if details else []), b"\0"])
+
+
+@pytest.mark.parametrize(
+    ("header", "cause"),
+    [
+        (page_header(3, 20, 20, details=(9, 0, 9, 0, 30, 30)), "sizes make no sense"),
+        (page_header(3, 20, 20, details=(-9, 0, 9, 0, 1, 1)), "sizes make no sense"),
+        (page_header(-33, 97, 2**30), "past the end of its column"),
+    ],
+)
+def test_a_page_header_with_impossible_sizes_is_refused_before_they_are_used(save, header, cause):
+    path = save({"a": [[number] * 3 for number in range(60)]}, data_page_version="2.0", use_dictionary=False)
+    sound = path.read_bytes()
+    path.write_bytes(sound[:4] + header + sound[4 + len(header) :])
+    with pytest.raises(BadFile, match=cause):
+        read(path)
+
+
 texts = st.none() | st.text('a"\\\n\0é😀', max_size=4)
 shapes = st.none() | st.fixed_dictionaries({"s": texts, "l": st.none() | st.lists(st.none() | st.lists(texts))})
 SHAPE = pa.struct({"s": pa.string(), "l": pa.list_(pa.large_list(pa.string()))})

@@ -38,7 +38,6 @@ class _Parsed(NamedTuple):
     records: Records
     start: Position
     end: Position
-    size: int
 
 
 class BatchReader:
@@ -155,13 +154,13 @@ class BatchReader:
         else:  # cutting JSON holds the interpreter as the transform does, so they share this thread and never contend
 
             def parse(chunk: InputChunk) -> _Parsed:
-                return _Parsed(self._with_tags(chunk.parse(), file), chunk.start, chunk.end, chunk.size)
+                return _Parsed(self._with_tags(chunk.parse(), file), chunk.start, chunk.end)
 
             def change(parsed: _Parsed) -> T:
                 try:
                     return finish(transform.apply(parsed.records), parsed.end)
                 except TooManyRows as error:
-                    raise Recut(parsed.start, parsed.size * error.records // len(parsed.records.rows)) from None
+                    raise Recut(parsed.start, error.records / len(parsed.records.rows)) from None
 
             with closing(map_threads(parse, chunks, limit=limit, workers=1)) as parsed:
                 yield from map(change, parsed)

@@ -13,10 +13,10 @@ T = TypeVar("T")
 
 
 class Recut(Exception):
-    """The input is to be read again from `start`, where only the records in `fitting_bytes` made a chunk that fits."""
+    """The input is to be read again from `start`, where only that `share` of a chunk fit. None asks for full chunks."""
 
-    def __init__(self, start: Position, fitting_bytes: int | None) -> None:
-        self.start, self.fitting_bytes = start, fitting_bytes
+    def __init__(self, start: Position, share: float | None) -> None:
+        self.start, self.share = start, share
 
 
 class Cuts:
@@ -50,10 +50,10 @@ class Cuts:
                 yield chunk
 
     def _resize(self, recut: Recut) -> None:
-        if recut.fitting_bytes is None:
+        if recut.share is None:
             self._bytes, self._patience = self._full_bytes, 2 * self._patience
         elif self._bytes > 1:
-            self._bytes = max(1, min(self._bytes, recut.fitting_bytes) * 2 // 3)
+            self._bytes = max(1, int(self._bytes * recut.share / 2))
         else:
             raise BadFile(
                 f"The transform makes more rows than fit in memory of the records from line {recut.start.cursor.line:,}"

@@ -24,6 +24,8 @@ _SHORT_ENTRY = reduce(lambda longer, size: rf"(?:{longer}.|\x{size:02x}\0\0\0)",
 """A pattern for a dictionary entry: a four-byte length of up to _SHORT, and that many bytes."""
 _TRUE, _FALSE, _INTEGERS, _BINARY, _STRUCT = 1, 2, (4, 5, 6), 8, 12
 _MAX_BLOCK_VALUES = 1 << 16
+_UNCOUNTED_BYTES = 100
+"""Early writers left a dictionary's header out of a column's size. pyarrow allows this much for it."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,8 @@ class ColumnChunk:
             kind, size, stored_bytes = header[1], header[2], header[3]
             if min(size, stored_bytes) < 0:
                 raise ValueError("a page has a negative size")
-            at = start + stored_bytes
+            if (at := start + stored_bytes) > self.end + _UNCOUNTED_BYTES:
+                raise ValueError("a page runs past the end of its column")
             if kind not in (_DATA, _DICTIONARY, _DATA_V2):
                 continue
             detail = header[5 + kind]
