@@ -27,7 +27,7 @@ def table_lines(summary: Summary, run_id: str) -> Iterator[str]:
         yield f"Already loaded: {', '.join(table.table for table in earlier[:_MAX_TABLES])}."
     copies = [file for file in summary.files if file.outcome is Outcome.ALREADY_LOADED and file.reason]
     yield from (f"  {file.label}: already loaded, {file.reason}" for file in copies[:_MAX_TABLES])
-    if max(map(len, (loaded, earlier, copies))) > _MAX_TABLES:
+    if max(len(loaded), len(earlier), len(copies)) > _MAX_TABLES:
         yield f"  For all {counted(len(tables), 'table')}: ladle runs {run_id} --json"
 
 

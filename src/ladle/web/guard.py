@@ -51,7 +51,7 @@ class Guard:
             _check_host(request)
             _check_origin(request)
             if site_of(request).token and scope["path"] not in OPEN_PATHS and not _is_static(request):
-                scope["ladle.caller"] = await run_in_threadpool(_admit, request)
+                await run_in_threadpool(_admit, request)
         except (HTTPException, LadleError) as refusal:
             app = await error_response(request, refusal)
         await app(scope, receive, send_guarded)
@@ -113,11 +113,10 @@ def _check_sender(request: Request, caller: Caller) -> None:
             raise HTTPException(404, "This token has made no such run.")
 
 
-def _admit(request: Request) -> Caller:
-    caller = _identify(request)
+def _admit(request: Request) -> None:
+    caller = request.scope["ladle.caller"] = _identify(request)
     if caller.sender:
         _check_sender(request, caller)
-    return caller
 
 
 def _is_static(request: Request) -> bool:
