@@ -9,7 +9,7 @@ import re
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from itertools import islice
 
 import pyarrow as pa
@@ -43,12 +43,10 @@ class Sampler:
         self._names = lru_cache(maxsize=1)(names)
         self._windows = so_far.recipe.windows
         self._probed = list(earlier)
-        self._sought: defaultdict[Recipe, set[int]] = defaultdict(set)
+        self._sought = defaultdict[Recipe, list[Sample]](list)
         for sample in earlier.values():
-            self._sought[sample.recipe].update(sample.counts)
-        self._sought_picks = {
-            recipe: pc.shift_right(pa.array(keys, pa.uint64()), _HALF) for recipe, keys in self._sought.items()
-        }
+            self._sought[sample.recipe].append(sample)
+        self._sought_picks = cache(partial(_picks_in, self._sought))
         self._lowest_picks = pa.array([], pa.uint64())
         self._lock = threading.Lock()
 
@@ -59,20 +57,20 @@ class Sampler:
         }
         if not rows or not columns:
             return Sample()
+        picks = cache(partial(_picks, columns, rows=len(rows)))
         with self._lock:
-            windows = self._windows = self._windows or self._choose_windows(columns)
-        used = {windows, *(recipe.windows for recipe in self._sought)}
-        picks = {some: _picks(columns, some, len(rows)) for some in used}
-        own = Recipe(windows, frozenset(columns))
-        hits: dict[int, int] = {}
-        for recipe, keys in self._sought.items():
-            theirs = picks[recipe.windows]
-            found = _keys(columns, recipe, theirs, pc.is_in(theirs, self._sought_picks[recipe]))
-            hits |= {key: min(count, MAX_COUNT) for key, count in found.items() if key in keys}
+            windows = self._windows = self._windows or self._choose_windows(columns, picks)
+        own, hits = Recipe(windows, frozenset(columns)), dict[int, int]()
+        keys = _keys(columns, own, picks(windows), self._are_lowest(picks(windows)))
+        for recipe, samples in self._sought.items():
+            found, theirs = keys, picks(recipe.windows)
+            if recipe != own or keys.total() < len(rows):  # of a small file, all records are hashed already
+                found = _keys(columns, recipe, theirs, pc.is_in(theirs, self._sought_picks(recipe)))
+            hits |= {key: min(found[key], MAX_COUNT) for each in samples for key in found.keys() & each.counts.keys()}
         return Sample(
             own,
             len(rows),
-            lowest(_keys(columns, own, picks[windows], self._are_lowest(picks[windows]))),
+            lowest(keys),
             frozenset(name for name, cells in columns.items() if cells.null_count < len(cells)),
             frozenset(name for name, cells in columns.items() if not cells.null_count),
             hits,
@@ -88,14 +86,14 @@ class Sampler:
                 self._lowest_picks = least = pa.concat_arrays([least, low]).unique().sort()[:SAMPLE_SIZE]
         return pc.less_equal(picks, least[-1])
 
-    def _choose_windows(self, columns: Columns) -> tuple[Window, ...]:
+    def _choose_windows(self, columns: Columns, picks: Callable[[tuple[Window, ...]], pa.Array]) -> tuple[Window, ...]:
         """Choose the windows that tell the first records apart best, or an earlier load's if they do about as well."""
-        trial = {name: cells[:_TRIAL_ROWS] for name, cells in columns.items()}
-        rows = len(next(iter(trial.values())))
+        rows = min(len(next(iter(columns.values()))), _TRIAL_ROWS)
+        trial = {name: cells[:rows] for name, cells in columns.items()} if rows == _TRIAL_ROWS else columns
 
         @cache
         def distinct(*windows: Window) -> int:
-            return len(_picks(trial, windows, rows).unique())
+            return len((picks(windows) if trial is columns else _picks(trial, windows, rows)).unique())
 
         known = max((recipe.windows for recipe in self._sought), key=lambda some: distinct(*some), default=())
         if known and distinct(*known) >= _NEARLY * rows:
@@ -123,6 +121,10 @@ def joined_cells(columns: Iterable[pa.Array]) -> pa.Array:
     )
 
 
+def _picks_in(samples: Mapping[Recipe, Sequence[Sample]], recipe: Recipe) -> pa.Array:
+    return pc.shift_right(pa.array([key for each in samples[recipe] for key in each.counts], pa.uint64()), _HALF)
+
+
 def _picks(columns: Columns, windows: Sequence[Window], rows: int) -> pa.Array:
     """Return 32 bits for each record. They are part of the stored format."""
     mixed = _MIXER
@@ -144,11 +146,11 @@ def _keys(columns: Columns, recipe: Recipe, picks: pa.Array, chosen: pa.Array) -
     if not numbers or not (names := sorted(recipe.columns & columns.keys())):
         return keys
     rows = pa.record_batch([columns[name] for name in names], names=names)
-    step = max(1, len(rows) * max(_HASHED_BYTES, _BYTES_PER_COLUMN * len(names)) // max(1, rows.get_total_buffer_size()))
+    most_bytes = max(_HASHED_BYTES, _BYTES_PER_COLUMN * len(names))
+    step = max(1, len(rows) * most_bytes // max(1, rows.get_total_buffer_size()))
     for some in (numbers[start : start + step] for start in range(0, len(numbers), step)):
-        records = joined_cells(
-            [cells for cells in rows.take(some).columns if cells.null_count < len(some)] or [pa.nulls(len(some))]
-        )
+        taken = (rows if len(some) == len(rows) else rows.take(some)).columns
+        records = joined_cells([cells for cells in taken if cells.null_count < len(some)] or taken[:1])
         distinct, counts = records.value_counts().flatten()
         their_picks = picks.take(some.take(pc.index_in(distinct, records)))
         for pick, record, count in zip(their_picks.to_pylist(), distinct.to_pylist(), counts.to_pylist(), strict=True):
