@@ -45,6 +45,7 @@ class _Connection(DuckDBConnection):
 
 class DuckDBSource(SqlSource):
     connection_class, nulls_first = _Connection, False
+    sorts_by_index = False
     connection: _Connection
 
     def __init__(self, address: Address, options: Options, waiting: Waiting) -> None:

@@ -33,7 +33,8 @@ from ladle.units import MB
 # Only for the transaction, since a pooler would hand the session's settings on.
 _BEGIN = (
     "begin read only; set local datestyle = iso; set local intervalstyle = iso_8601; set local timezone = utc;"
-    " set local extra_float_digits = 3; set local bytea_output = hex; set local jit = off"
+    " set local extra_float_digits = 3; set local bytea_output = hex; set local jit = off;"
+    " set local enable_sort = off"  # with stale statistics, each page might else sort all the rest
 )
 # A parent's index says nothing of the rows of tables that inherit from it.
 _UNIQUE_KEYS = """

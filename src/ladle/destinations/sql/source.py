@@ -59,6 +59,7 @@ class SqlSource(ABC):
     connection_class: ClassVar[type[SqlConnection]]
     nulls_first: ClassVar[bool]
     """Where the database's indexes have NULL."""
+    sorts_by_index: ClassVar[bool] = True
     can_leave_out_rows: ClassVar[bool] = False
     """Whether `fetch` heeds `max_row_bytes`, which spares a query for the sizes."""
     held_bytes = 16 * MB

@@ -19,6 +19,7 @@ from xxhash import xxh3_64_hexdigest
 from ladle.checkpoints import Checkpoint, Match, Position, Status, digest_of
 from ladle.errors import BadFile, Refused, UsageError
 from ladle.formats.base import Chunk, Content, Cursor, Records
+from ladle.formats.flattening import Flattening
 from ladle.formats.json import LinesReader
 from ladle.formats.parquet.locations import BatchLocations
 from ladle.home import home
@@ -95,7 +96,8 @@ class FeedInput(LiveInput):
         super().__init__(source, options, resident_bytes, reading)
         content = cast(Content, SimpleNamespace(name=self.name))
         self.layout = self._reader = LinesReader(content, replace(options, columns=()), b"")
-        self._lines, self._fetched_bytes = _TypedLines(self.name, options.columns), 0
+        self._lines = _TypedLines(self.name, options.columns, Flattening(options) if options.flatten else None)
+        self._fetched_bytes = 0
 
     @cached_property
     def _spool(self) -> PageSpool:

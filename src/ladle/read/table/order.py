@@ -20,6 +20,8 @@ class Step(NamedTuple):
     key: SortKey
     is_nullable: bool
     nulls_first: bool
+    column: str = ""
+    """SQL for the one column that it rests on, if it does."""
 
 
 class Order(NamedTuple):
@@ -49,7 +51,12 @@ def choose_order(source: SqlSource, table: Table, options: Options, name: str) -
     key = min(keys, key=lambda key: (not set(key) <= set(given), not set(key) <= not_null), default=[])
     names = list(dict.fromkeys([*given, *key]))
     steps = [
-        Step(source.sort_key(table, columns[each]), each not in not_null, source.nulls_first or each in since)
+        Step(
+            source.sort_key(table, columns[each]),
+            each not in not_null,
+            source.nulls_first or each in since,
+            source.named(columns[each]),
+        )
         for each in names
     ]
     # A unique index lets any number of rows have NULL.

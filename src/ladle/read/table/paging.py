@@ -118,6 +118,8 @@ class Pager:
         parts, room = list[Page](), max_bytes
         for rows in self._ranges(after, fixed):
             page, is_all = self._top(rows, room, after)
+            while not (page or is_all):  # the rows that it had just seen were deleted
+                page, is_all = self._top(rows, room, after)
             if page:
                 parts.append(page)
                 room -= page.nbytes
@@ -154,33 +156,34 @@ class Pager:
         limit = max(1, int(0.9 * room / self._row_bytes))
         limit = min(limit, rows.most or limit)
         max_row_bytes = min(_MAX_OVERSHOOT * room // limit, self._max_record)
+        condition = self._narrowed(rows, limit)
         if self._source.can_leave_out_rows and self._widest_bytes < max_row_bytes:
-            page = self._fetch(self._narrowed(rows, limit), limit, after, max_row_bytes)
+            page = self._fetch(condition, limit, after, max_row_bytes)
             if len(page) == limit:  # so none was left out
                 self._row_bytes = max(page.nbytes / limit, self._row_bytes / _MAX_GROWTH)
                 return page, False
             del page
         while True:  # the limit halves in each round
-            condition = self._narrowed(rows, limit)
             count, size, self._widest_bytes = self._measure(condition, limit)
             if size <= room or count <= 1:
                 break
             limit = max(1, min(count * room // size, count // 2))
         if not count:
-            return None, True
+            return None, condition == rows.condition
         if self._widest_bytes > self._max_record:
             raise BadFile(f"{self._name} has a row of over {format_size(self._max_record)}. ", RAISE_MAX_RECORD, ".")
         page = self._fetch(condition, limit, after)
         self._row_bytes = max(size / count, self._row_bytes / _MAX_GROWTH)
-        return page, not page or (len(page) < limit and condition == rows.condition)
+        return page, len(page) < limit and condition == rows.condition
 
     def _narrowed(self, rows: _Range, limit: int) -> str:
-        """Return a condition for little more than the first rows, if the database would else hash all to sort them."""
-        if not self._order.may_repeat or rows.leading in (None, self._order.steps[-1]):
+        """Return a condition for little more than the first rows, where sorting all that follow would cost too much."""
+        step = rows.leading
+        if not (step and step.column) or (self._source.sorts_by_index and not self._order.may_repeat):
             return rows.condition
-        key = rows.leading.key
-        top = f"select {key.sql} as k {self._from} where {rows.condition} order by 1 limit {limit:d}"
-        return f"{rows.condition} and {key.sql} <= (select k from ({top}) top order by k desc limit 1)"
+        top = f"select {step.column} {self._from} where {rows.condition} order by {step.key.sql} limit {limit:d}"
+        [last] = self._source.fetch([step.key.field], f"from ({top}) t order by {step.key.sql} desc limit 1")
+        return " and ".join([rows.condition, *(_compared(step, "<=", str(end)) for end in last.array().to_pylist())])
 
     def _measure(self, condition: str, limit: int) -> tuple[int, int, int]:
         """Return how many rows a page would have, their bytes, and those of the widest."""
