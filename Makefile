@@ -17,7 +17,7 @@ lint: .venv/ready
 	$(BIN)/ladle check src --fail-on P3
 
 benchmark: .venv/ready
-	$(BIN)/python -m benchmarks.peers
+	$(BIN)/python -m benchmarks
 
 clean:
 	rm -rf .venv .mysql dist

@@ -7,12 +7,13 @@ import tempfile
 import time
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import duckdb
-import psutil
 import psycopg
 import pymysql
 
+from benchmarks.distance import at_a_distance
 from tests.support.mysql import MariaDBServer
 from tests.support.postgres import PostgresServer
 
@@ -48,10 +49,6 @@ class Database(ExitStack):
     def settle(self):
         """Wait until the server is done with a client that has ended."""
 
-    def cpu_seconds(self):
-        """The server's so far."""
-        return 0.0
-
 
 class SQLite(Database):
     name, title, Error = "sqlite", "SQLite", sqlite3.Error
@@ -62,11 +59,6 @@ class SQLite(Database):
 
     def connect(self):
         return sqlite3.connect(self.url, isolation_level=None, timeout=60)
-
-    def size(self):
-        with suppress(FileNotFoundError):  # journals come and go
-            return max((file.stat().st_size for file in self.folder.glob("data.db*")), default=0)
-        return 0
 
 
 class DuckDB(Database):
@@ -80,13 +72,23 @@ class DuckDB(Database):
         return duckdb.connect(self.url)
 
 
+class ParquetFile(DuckDB):
+    name, title = "parquet", "Parquet"
+
+    @property
+    def url(self):
+        return str(self.folder / "data.parquet")
+
+    def connect(self):
+        return duckdb.connect().execute(f"create view t as from '{self.url}'")
+
+
 class Postgres(Database):
     name, title, Error = "postgres", "PostgreSQL", psycopg.Error
 
     def __enter__(self):
         server = self.enter_context(PostgresServer("fsync=on", "shared_buffers=512MB", "max_wal_size=8GB"))
         self.url = server.url()
-        self._server = psutil.Process(int((server.folder / "postmaster.pid").read_text().split()[0]))
         self._connection = self.enter_context(psycopg.connect(self.url, autocommit=True, prepare_threshold=None))
         return super().__enter__()
 
@@ -97,20 +99,17 @@ class Postgres(Database):
         cursor = self._connection.execute(sql)  # one connection, since watching a load must cost it little
         return cursor.fetchone() if cursor.description else None
 
-    def size(self):
-        return self.number("select pg_database_size(current_database())")
-
     def settle(self):
         while self.number("select count(*) from pg_stat_activity where backend_type = 'client backend'") > 1:
             time.sleep(0.01)
-        time.sleep(0.05)  # a backend's time counts once the server has reaped it
 
-    def cpu_seconds(self):
-        seconds = 0.0
-        for process in (self._server, *self._server.children()):
-            with suppress(psutil.Error):
-                seconds += sum(process.cpu_times()[:4])
-        return seconds
+
+class FarPostgres(Postgres):
+    def __enter__(self):
+        super().__enter__()
+        port = urlsplit(self.url).port
+        self.url = self.url.replace(f":{port}/", f":{self.enter_context(at_a_distance(port, 0.02))}/")
+        return self
 
 
 class MariaDB(Database):
@@ -133,4 +132,4 @@ class MariaDB(Database):
         return super().query(sql.replace("length(", "char_length("))
 
 
-DATABASES = {kind.name: kind for kind in (SQLite, Postgres, MariaDB, DuckDB)}
+DATABASES = {kind.name: kind for kind in (SQLite, Postgres, MariaDB, DuckDB, ParquetFile)} | {"far": FarPostgres}

@@ -1,6 +1,6 @@
-"""The peers that are libraries, as the scripts their users would write: python loaders.py PEER FILE URL
+"""The other ways, as the scripts that their users would write: python loaders.py NAME SOURCE DESTINATION FORM
 
-Runs in the peers' own environment, and imports only what the one peer needs.
+Most run in an environment of their own. Each imports only what it needs.
 """
 
 import os
@@ -9,24 +9,47 @@ from importlib.resources import files
 from pathlib import Path
 
 CHUNK_ROWS = 100_000
+_AMOUNT = "replace(amount, ',', '.')::decimal(12, 2) as amount"
+DUCKDB_QUERIES = {
+    "european": f"select * replace ({_AMOUNT}) from read_csv('{{}}', timestampformat = '%d.%m.%Y %H:%M:%S')",
+    "late_word": "from read_csv('{}', sample_size = -1)",
+    "many": "from '{}/*.csv'",
+    "nested": "select * replace (buyer::json as buyer, lines::json as lines) from '{}'",
+    "sparse": "from read_json('{}', field_appearance_threshold = 0, map_inference_threshold = -1)",
+    "xlsx": "from read_xlsx('{}', empty_as_varchar = true)",
+}
+"""By the file's form, where `from 'file'` would fail or give another table."""
 
 
-def with_duckdb(path, url):
+def with_duckdb(source, url, form):
     import duckdb
 
     if url.endswith(".duckdb"):  # in the file's order, as ladle keeps it
-        duckdb.connect(url).execute(f"create table t as from read_csv('{path}')").close()
+        duckdb.connect(url).execute(f"create table t as from read_csv('{source}')").close()
         return
-    config = {"preserve_insertion_order": False, "autoinstall_known_extensions": False}
-    kind = "postgres" if "://" in url else "sqlite"
-    package = Path(files(f"duckdb_extension_{kind}_scanner"))
-    with duckdb.connect(config=config) as connection:
-        connection.execute(f"load '{next(package.rglob('*.duckdb_extension'))}'")
-        connection.execute(f"attach '{url}' as destination (type {kind})")
-        connection.execute(f"create table destination.t as from '{path}'")
+    with duckdb.connect(config={"preserve_insertion_order": False, "autoinstall_known_extensions": False}) as db:
+
+        def load(extension):
+            db.execute(f"load '{next(Path(files(f'duckdb_extension_{extension}')).rglob('*.duckdb_extension'))}'")
+
+        def attach(place, name):
+            load(f"{(kind := 'postgres' if '://' in place else 'sqlite')}_scanner")
+            db.execute(f"attach '{place}' as {name} (type {kind})")
+
+        query = DUCKDB_QUERIES.get(form, "from '{}'").format(source)
+        if form == "xlsx":
+            load("excel")
+        if "://" in source:
+            attach(source, "source")
+            query = "from source.t"
+        if url.endswith(".parquet"):
+            db.execute(f"copy ({query}) to '{url}'")
+        else:
+            attach(url, "destination")
+            db.execute(f"create table destination.t as {query}")
 
 
-def with_dlt(path, url):
+def with_dlt(path, url, _):
     """Arrow batches skip the row-by-row normaliser, and Parquet files go into PostgreSQL through ADBC."""
     os.environ.update(RUNTIME__DLTHUB_TELEMETRY="false", DLT_DATA_DIR=str(Path("dlt").resolve()))
     import dlt
@@ -42,56 +65,70 @@ def with_dlt(path, url):
 
 
 def _arrow_batches(path):
-    from pyarrow import csv, json, parquet
+    from pyarrow import csv
 
-    if path.endswith(".parquet"):
-        yield from parquet.ParquetFile(path).iter_batches(CHUNK_ROWS)
-    elif path.endswith(".jsonl"):
-        yield from json.open_json(path, json.ReadOptions(block_size=16 << 20))
-    else:
-        yield from csv.open_csv(path, csv.ReadOptions(block_size=16 << 20), csv.ParseOptions(newlines_in_values=True))
+    yield from csv.open_csv(path, csv.ReadOptions(block_size=16 << 20), csv.ParseOptions(newlines_in_values=True))
 
 
-def with_pandas(path, url):
+def with_pandas(path, url, _):
     """`to_sql` on an ADBC connection, which inserts in bulk."""
+    import pandas as pd
+
     if "://" in url:
         from adbc_driver_postgresql.dbapi import connect
     else:
         from adbc_driver_sqlite.dbapi import connect
     with connect(url) as connection:
-        _to_sql(path, connection)
-
-
-def with_plain_pandas(path, url):
-    """`to_sql` as most scripts call it."""
-    if "://" in url:
-        from sqlalchemy import create_engine
-
-        _to_sql(path, create_engine(url.replace("postgresql:", "postgresql+psycopg:")))
-    else:
-        import sqlite3
-
-        _to_sql(path, sqlite3.connect(url))
-
-
-def _to_sql(path, connection):
-    import pandas as pd
-
-    if path.endswith(".parquet"):
-        frames = [pd.read_parquet(path, dtype_backend="pyarrow")]
-    elif path.endswith(".jsonl"):
-        frames = [pd.read_json(path, lines=True, engine="pyarrow", dtype_backend="pyarrow")]
-    else:  # the pyarrow engine does not allow for line breaks in values
-        frames = pd.read_csv(path, chunksize=CHUNK_ROWS)
-    for frame in frames:
-        if "ordered_at" in frame:
+        for frame in pd.read_csv(path, chunksize=CHUNK_ROWS):  # the pyarrow engine takes no line breaks in values
             frame["ordered_at"] = pd.to_datetime(frame["ordered_at"], format="ISO8601")
-        frame.to_sql("t", connection, if_exists="append", index=False)
+            frame.to_sql("t", connection, if_exists="append", index=False)
 
 
-def unchanged(row):
-    """A transform for ladle."""
-    return row
+def summarize(row):
+    """The transform of a nested order."""
+    return {"id": row["id"], "town": row["buyer"]["town"].upper(), "pieces": sum(line["n"] for line in row["lines"])}
+
+
+def with_row_loop(path, url, _):
+    import json
+
+    import psycopg
+
+    with psycopg.connect(url) as db, Path(path).open(encoding="utf-8") as lines:
+        db.execute("create table t (id bigint, town text, pieces bigint)")
+        with db.cursor().copy("copy t from stdin") as copy:
+            for line in lines:
+                copy.write_row(list(summarize(json.loads(line)).values()))
+
+
+def with_read_arrow(path, ids):
+    import pyarrow.compute as pc
+
+    import ladle
+
+    assert sum(pc.sum(batch.arrow["id"]).as_py() for batch in ladle.read(path)) == int(ids)
+
+
+def with_read_rows(path, ids):
+    import ladle
+
+    assert sum(row["id"] for batch in ladle.read(path) for row in batch.rows) == int(ids)
+
+
+def with_dict_reader(path, ids):
+    """It gives each value the type that ladle does."""
+    import csv
+    from datetime import datetime
+    from decimal import Decimal
+
+    def typed(row):
+        row["id"], row["quantity"], row["amount"] = int(row["id"]), int(row["quantity"]), Decimal(row["amount"])
+        row["paid"], row["note"] = row["paid"] == "true", row["note"] or None
+        row["ordered_at"] = datetime.fromisoformat(row["ordered_at"])
+        return row
+
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        assert sum(row["id"] for row in map(typed, csv.DictReader(file))) == int(ids)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,6 @@
 import math
 import os
 import select
-import statistics
 import subprocess
 import tempfile
 import time
@@ -12,39 +11,27 @@ from dataclasses import dataclass
 
 import psutil
 
-from benchmarks.shapes import File
 from ladle.processes import kill_tree
 
 SAMPLE_SECONDS = 0.02
 SAMPLES_PER_LISTING = 10  # finding descendants reads all of /proc, which would take a core from the command
-SLOW = 3
-"""A peer that takes over this many times the best time in the first round runs no other."""
+SLOW, CUT_OFF = 2, 5
+"""A way that takes so many times the best other way's time runs only once, or is ended."""
 MAX_SECONDS = 3600
 
 
 @dataclass
 class Run:
     seconds: float
-    cpu: float
-    server_cpu: float
     megabytes: float
     killed: bool
     fault: str
-
-
-@dataclass
-class Entrant:
-    command: list
-    file: File
-    is_peer: bool = False
-    """Only a peer is cut off, or left out of later rounds."""
 
 
 def run(command, db, kill_when=lambda seconds: seconds > MAX_SECONDS):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("LADLE_")}
     environment["LADLE_HOME"] = str(db.home)
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # or every start would compile the tool again
-    server_cpu = db.cpu_seconds()
     with tempfile.TemporaryFile("w+", errors="replace") as output:
         start = time.perf_counter()
         process = subprocess.Popen(
@@ -55,13 +42,12 @@ def run(command, db, kill_when=lambda seconds: seconds > MAX_SECONDS):
             seconds = time.perf_counter() - start
         finally:
             kill_tree(process.pid)
-            _, status, usage = os.wait4(process.pid, 0)
-            process.returncode = os.waitstatus_to_exitcode(status)
+            process.wait()
         output.seek(0)
         failed = not killed and process.returncode not in (0, 3)  # ladle's 3 is "loaded with rejects"
         fault = f"failed: {' '.join(output.read().split())[-300:]}" if failed else ""
     db.settle()
-    return Run(seconds, usage.ru_utime + usage.ru_stime, db.cpu_seconds() - server_cpu, peak / 1e6, killed, fault)
+    return Run(seconds, peak / 1e6, killed, fault)
 
 
 def _watch(pid, should_kill):
@@ -84,38 +70,26 @@ def _resident(process):
     return 0
 
 
-def race(entrants, db, rounds, cutoff, prepare=()):
-    """Each entrant's medians. Every run starts from a database in which only `prepare` has run, and is checked."""
-    runs = {name: [] for name in entrants}
-    best, going = math.inf, list(entrants)
+def race(commands, file, db, rounds, prepare=()):
+    """Return each command's median run. Every run starts from a database in which only `prepare` has run."""
+    runs = {name: [] for name in commands}
+    best, going = math.inf, list(commands)
     for _ in range(rounds):
         for name in going:
-            entrant = entrants[name]
-            limit = min(cutoff * best, MAX_SECONDS) if entrant.is_peer else MAX_SECONDS
+            limit = MAX_SECONDS if name == "ladle" else min(CUT_OFF * max(best, 1), MAX_SECONDS)
             db.reset(*prepare)
-            result = run(entrant.command, db, lambda seconds, limit=limit: seconds > limit)
-            if result.killed:
-                result.fault = f"over {cutoff:g} times" if limit < MAX_SECONDS else "failed: it did not end"
-            result.fault = result.fault or entrant.file.fault(db)
-            if not result.fault:
+            result = run(commands[name], db, lambda seconds, limit=limit: seconds > limit)
+            result.fault = "it was ended" if result.killed else result.fault or file.fault(db)
+            if not result.fault and name != "ladle":
                 best = min(best, result.seconds)
             runs[name].append(result)
-            print(
-                f"  {db.title}, {name}: {result.seconds:.2f} s, CPU {result.cpu:.2f} + {result.server_cpu:.2f} s,"
-                f" {result.megabytes:.0f} MB {result.fault}",
-                flush=True,
-            )
-        going = [
-            name
-            for name in going
-            if not runs[name][-1].fault and not (entrants[name].is_peer and runs[name][0].seconds > SLOW * best)
-        ]
+            print(f"  {name}: {result.seconds:.2f} s, {result.megabytes:.0f} MB {result.fault}", flush=True)
+        going = [name for name in going if not runs[name][-1].fault]
+        going = [name for name in going if name == "ladle" or runs[name][0].seconds <= SLOW * best]
         going = going[1:] + going[:1]  # so that none always follows the same one
     db.reset()
-    return {name: _medians(results) for name, results in runs.items()}
+    return {name: _median(results) for name, results in runs.items()}
 
 
-def _medians(runs):
-    figures = ("seconds", "cpu", "server_cpu", "megabytes")
-    medians = {figure: statistics.median(getattr(run, figure) for run in runs) for figure in figures}
-    return {**medians, "rounds": len(runs), "fault": runs[-1].fault}
+def _median(runs):
+    return runs[-1] if runs[-1].fault else sorted(runs, key=lambda run: run.seconds)[len(runs) // 2]

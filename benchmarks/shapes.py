@@ -4,19 +4,20 @@ A file is a block of seeded random rows, repeated under rising ids, so 20 GB are
 """
 
 import datetime as dt
-import gzip
 import itertools
 import json
 import math
 import random
+import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+import xlsxwriter
 
 GIVEN = "Aiko Björn Cleo Dev Éloi Femi Greta Hugo Inès Jun Kofi Lena Mateo Nia Otto Renée".split()  # noqa: SIM905
 FAMILY = "Ali Berg Chávez D'Arcy Eze Fischer Gupta Horvat Ito Jäger Khan Lind Moreau Núñez Rossi Sato".split()  # noqa: SIM905
@@ -27,7 +28,7 @@ PRIME = 1_000_003
 
 # For each type: a total in SQL that every database takes, and what one value adds to it.
 TOTALS = {
-    "bigint": ("sum({})", int),
+    "bigint": ("sum({})", lambda number: number or 0),
     "numeric(12,2)": ("sum({})", float),
     "double precision": ("sum({})", float),
     "text": ("sum(length({}))", lambda text: len(text or "")),
@@ -62,9 +63,27 @@ def readings(rng):
     )
 
 
-def article(rng):
-    words = rng.choices([*WORDS, *FAMILY, "well,", "then,", '"quoted"', "end.\nNext"], k=rng.randint(100, 1300))
-    return " ".join(words[:6]), " ".join(words)
+def event(rng):
+    details = json.dumps({"page": rng.choice(WORDS), "seconds": rng.randrange(600)})
+    moment = NEW_YEAR + dt.timedelta(seconds=rng.randrange(31_500_000))
+    return (
+        str(uuid.UUID(int=rng.getrandbits(128))),
+        f"{moment.isoformat()}+01:00",
+        rng.randrange(500_000) / 100,
+        details,
+    )
+
+
+def nested_order(rng):
+    buyer = {"name": f"{rng.choice(GIVEN)} {rng.choice(FAMILY)}", "town": rng.choice(WORDS)}
+    lines = [{"sku": f"A-{rng.getrandbits(20)}", "n": rng.randint(1, 9)} for _ in range(rng.randint(1, 5))]
+    return rng.choice(COUNTRIES), buyer, lines
+
+
+def attributes(rng):
+    """Eight values among 200 keys."""
+    present = set(rng.sample(range(200), 8))
+    return [None if at not in present else rng.choice(WORDS) if at % 2 else rng.randrange(10_000) for at in range(200)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,16 +107,20 @@ ORDERS = Content(
     125_000,
 )
 WIDE = Content({f"c{i}": "bigint" if i < 100 else "double precision" for i in range(1, 200)}, readings, 4000)
-TEXT = Content({"title": "text", "body": "text"}, article, 2000)
+EVENTS = Content({"key": "uuid", "at": "timestamptz", "amount": "numeric(12,2)", "details": "jsonb"}, event, 125_000)
+NESTED = Content({"country": "text", "buyer": "json", "lines": "json"}, nested_order, 50_000)
+SPARSE = Content({f"a{at}": "text" if at % 2 else "bigint" for at in range(200)}, attributes, 10_000)
+FILES_IN_MANY = 1000
 
 SHAPES = {
     "orders": (ORDERS, "csv"),
     "wide": (WIDE, "csv"),
-    "text": (TEXT, "csv"),
-    "gzip": (ORDERS, "csv.gz"),
-    "jsonl": (ORDERS, "jsonl"),
-    "parquet": (ORDERS, "parquet"),
+    "events": (EVENTS, "csv"),
+    "nested": (NESTED, "nested"),
+    "sparse": (SPARSE, "sparse"),
+    **{form: (ORDERS, form) for form in ("european", "late_word", "many", "parquet", "xlsx")},
 }
+"""Each one's content, and the form that it is saved in."""
 
 
 @dataclass(frozen=True)
@@ -112,9 +135,14 @@ class File:
         parts = ["id bigint", *(f"{name} {kind}" for name, kind in self.columns.items()), *constraints]
         return f"create table if not exists t ({', '.join(parts)})"
 
-    def fault(self, db, only_ids=False):
+    def by_ids(self):
+        """Return it as a file of which only the ids are checked."""
+        return replace(self, totals={total: self.totals[total] for total in ID_TOTALS})
+
+    def fault(self, db):
         """How the table differs from the file, or nothing."""
-        totals = ID_TOTALS if only_ids else self.totals
+        if not (totals := self.totals):
+            return ""
         try:
             found = db.query(f"select {', '.join(totals)} from t")
         except db.Error as error:
@@ -127,32 +155,59 @@ class File:
         return ""
 
 
-def write(shape, megabytes, folder, bad_row=None):
-    """The size is that of the text, unpacked; for Parquet, of the same rows as CSV.
-
-    `bad_row` is a line to add after every thousandth row, whose id it may use as `{}`.
-    """
+def write(shape, megabytes, folder):
+    """The size is that of the text; for Parquet and a workbook, of the same rows as CSV."""
     content, form = SHAPES[shape]
-    rows, lines = _block(content), _lines(content, form == "jsonl")
+    lines = _lines(content, form)
     count = int(megabytes * 1e6 / (lines.nbytes / len(lines) + 3))  # an id has 3 bytes more than Arrow's offset
-    path = folder / f"{shape}-{len(list(folder.iterdir()))}.{form}"
-    if form == "parquet":
-        block = pa.table(dict(zip(content.columns, zip(*rows, strict=True), strict=True)))
-        with pq.ParquetWriter(path, block.schema.insert(0, pa.field("id", pa.int64()))) as parquet:
-            for ids in _ids(count, len(rows)):
-                parquet.write_table(block.slice(0, len(ids)).add_column(0, "id", ids))
-    else:
-        with gzip.open(path, "wb", compresslevel=6) if form == "csv.gz" else path.open("wb") as file:
-            opening = '{"id":' if form == "jsonl" else ""
-            if not opening:
-                file.write(f"id,{','.join(content.columns)}\n".encode())
-            for ids in _ids(count, 1000 if bad_row else len(rows)):
-                rest = lines.slice((ids[0].as_py() - 1) % len(rows), len(ids))
-                whole = pc.binary_join_element_wise(opening, ids.cast(pa.string()), rest, "")
-                file.write(whole.buffers()[2][: pc.sum(pc.binary_length(whole)).as_py()])
-                if bad_row:
-                    file.write(bad_row.format(ids[-1].as_py()).encode())
-    return File(path, form, content.columns, count, _totals(content, count))
+    suffix = {"parquet": ".parquet", "xlsx": ".xlsx", "nested": ".jsonl", "sparse": ".jsonl", "many": ""}.get(
+        form, ".csv"
+    )
+    path = folder / f"{shape}-{count}{suffix}"
+    file = File(path, form, content.columns, count, _totals(content, count))
+    match form:
+        case "parquet":
+            _write_parquet(path, content, count)
+        case "xlsx":
+            _write_workbook(path, content, count)
+        case "many":
+            path.mkdir()
+            for number, ids in enumerate(_ids(count, -(-count // FILES_IN_MANY))):
+                _write_text(path / f"part-{number}.csv", content, form, [ids])
+        case "late_word":
+            _write_text(path, content, form, _ids(count - 1, len(lines)))
+            with path.open("a") as text:
+                text.write(f"{count},Ann Ito,ann@example.org,NO,a few,1.00,true,2024-01-01 00:00:00,\n")
+            return file.by_ids()
+        case _:
+            _write_text(path, content, form, _ids(count, len(lines)))
+    return file
+
+
+def _write_text(path, content, form, runs_of_ids):
+    lines, opening = _lines(content, form), '{"id":' if path.suffix == ".jsonl" else ""
+    with path.open("wb") as file:
+        if not opening:
+            file.write((";" if form == "european" else ",").join(["id", *content.columns]).encode() + b"\n")
+        for ids in runs_of_ids:
+            rest = lines.take(pc.modulo(pc.subtract(ids, 1), len(lines)))
+            whole = pc.binary_join_element_wise(opening, ids.cast(pa.string()), rest, "")
+            file.write(whole.buffers()[2][: pc.sum(pc.binary_length(whole)).as_py()])
+
+
+def _write_parquet(path, content, count):
+    block = pa.table(dict(zip(content.columns, zip(*_block(content), strict=True), strict=True)))
+    with pq.ParquetWriter(path, block.schema.insert(0, pa.field("id", pa.int64()))) as parquet:
+        for ids in _ids(count, len(block)):
+            parquet.write_table(block.slice(0, len(ids)).add_column(0, "id", ids))
+
+
+def _write_workbook(path, content, count):
+    with xlsxwriter.Workbook(path, {"default_date_format": "yyyy-mm-dd hh:mm:ss"}) as workbook:
+        sheet = workbook.add_worksheet()
+        sheet.write_row(0, 0, ["id", *content.columns])
+        for number, row in enumerate(itertools.islice(itertools.cycle(_block(content)), count), 1):
+            sheet.write_row(number, 0, [number, *row])
 
 
 @cache
@@ -162,19 +217,28 @@ def _block(content):
 
 
 @cache
-def _lines(content, as_json):
-    """Each row's line, from the comma after its id."""
-    if as_json:
-        encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
-        return pa.array(f",{encode(dict(zip(content.columns, row, strict=True)))[1:]}\n" for row in _block(content))
-    return pa.array(f",{','.join(map(_field, row, content.columns.values()))}\n" for row in _block(content))
+def _lines(content, form):
+    """Each row's line, from the separator after its id."""
+    if form in ("nested", "sparse"):
+        encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+        pairs = (zip(content.columns, row, strict=True) for row in _block(content))
+        return pa.array(f",{encode({key: value for key, value in row if value is not None})[1:]}\n" for row in pairs)
+    separator, spell = (";", _european_field) if form == "european" else (",", _field)
+    fields = (map(spell, row, content.columns.values()) for row in _block(content))
+    return pa.array(separator.join(["", *row]) + "\n" for row in fields)
 
 
 def _field(value, kind):
-    if kind == "text":
+    if isinstance(value, str | None):
         needs_quotes = value and ("," in value or '"' in value or "\n" in value)
         return '"' + value.replace('"', '""') + '"' if needs_quotes else value or ""
     return f"{value:.2f}" if kind == "numeric(12,2)" else str(value).lower()
+
+
+def _european_field(value, kind):
+    if kind == "timestamp":
+        return f"{value:%d.%m.%Y %H:%M:%S}"
+    return _field(value, kind).replace(".", ",") if kind == "numeric(12,2)" else _field(value, kind)
 
 
 def _ids(count, at_once):
@@ -189,6 +253,7 @@ def _totals(content, count):
     squares = [n * n % PRIME for n in range(1, min(count, PRIME) + 1)]
     totals = dict(zip(ID_TOTALS, (count, count * (count + 1) // 2, repeated(squares)), strict=True))
     for (name, kind), values in zip(content.columns.items(), zip(*_block(content), strict=True), strict=True):
-        sql, share = TOTALS[kind]
-        totals[sql.format(name)] = repeated(list(map(share, values)))
+        if kind in TOTALS:
+            sql, share = TOTALS[kind]
+            totals[sql.format(name)] = repeated(list(map(share, values)))
     return totals

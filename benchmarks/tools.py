@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-from functools import partial
 from importlib.metadata import distributions, version
 from pathlib import Path
 
@@ -20,11 +19,11 @@ REQUIREMENTS = (
     "adbc-driver-sqlite",
     "dlt[postgres,sqlalchemy,parquet]",
     "duckdb-extensions",
+    "duckdb-extension-excel",
     "duckdb-extension-postgres-scanner",
     "duckdb-extension-sqlite-scanner",
     "pandas",
     "psycopg[binary]",
-    "sqlalchemy",
 )
 
 
@@ -48,7 +47,7 @@ def versions():
         return subprocess.check_output([program, "--version"], text=True).split()[index].strip('"')
 
     packages = {one.name: one.version for one in distributions(path=list(map(str, PEERS.glob("lib/*/site-packages"))))}
-    return {
+    found = {
         "ladle": version("ladle"),
         "DuckDB": packages["duckdb"],
         "dlt": packages["dlt"],
@@ -57,6 +56,7 @@ def versions():
         "sqlite3": word("sqlite3", 0),
         "PostgreSQL": word(PostgresServer.binaries() / "postgres", 2),
     }
+    return ", ".join(f"{name} {number}" for name, number in found.items())
 
 
 def ladle(file, db, *options):
@@ -65,16 +65,13 @@ def ladle(file, db, *options):
 
 def native(file, db):
     """The database's own loader."""
-    if not file.form.startswith("csv"):
+    if file.form != "csv":
         return None
-    packed = file.form == "csv.gz"
     match db.name:
         case "sqlite":
-            source = f"|gzip -dc {file.path}" if packed else file.path
-            return ["sqlite3", "-bail", db.url, file.create_table(), f".import --csv --skip 1 '{source}' t"]
+            return ["sqlite3", "-bail", db.url, file.create_table(), f".import --csv --skip 1 '{file.path}' t"]
         case "postgres":
-            source = f"program 'gzip -dc {file.path}'" if packed else f"'{file.path}'"
-            return psql(db, file.create_table(), rf"\copy t from {source} csv header")
+            return psql(db, file.create_table(), rf"\copy t from '{file.path}' csv header")
         case "mariadb":
             load = (
                 f"load data local infile '{file.path}' into table t character set utf8mb4"
@@ -84,36 +81,25 @@ def native(file, db):
             client = ["mariadb", "--no-defaults", "--local-infile", "-h127.0.0.1", f"-P{db.server.port}", "-uroot"]
             return [*client, db.database, "-e", f"{file.create_table().replace('timestamp', 'datetime')}; {load}"]
         case "duckdb":
-            return [sys.executable, LOADERS, "duckdb", file.path, db.url]  # the version that ladle uses
+            return [sys.executable, LOADERS, "duckdb", file.path, db.url, "csv"]  # the version that ladle uses
 
 
 def psql(db, *commands):
     return ["psql", "-Xq", "--single-transaction", "-vON_ERROR_STOP=1", db.url, *(f"-c{one}" for one in commands)]
 
 
-def library(name, file, db):
-    return [PEERS / "bin/python", LOADERS, name, file.path, db.url]
+def peer(name, file, db):
+    if name == "pgloader":
+        return _pgloader(file, db) if db.name == "postgres" else None
+    return [PEERS / "bin/python", LOADERS, name.lower(), file.path, db.url, file.form]
 
 
-def pgloader(file, db):
-    if db.name != "postgres" or not file.form.startswith("csv"):
-        return None
-    packed = file.form == "csv.gz"
-    source = "stdin" if packed else f"'{file.path}'"
+def _pgloader(file, db):
     script = file.path.with_suffix(".load")
     script.write_text(
-        f"load csv from {source} with encoding utf-8 into {db.url}?sslmode=disable target table t"
+        f"load csv from '{file.path}' with encoding utf-8 into {db.url}?sslmode=disable target table t"
         " with skip header = 1, fields optionally enclosed by '\"', fields escaped by double-quote,"
         " fields terminated by ',', on error stop, prefetch rows = 10000"
         f" before load do $$ {file.create_table()} $$;"
     )
-    command = f"pgloader --quiet --root-dir {db.folder}/pgloader/ {script}"
-    return ["sh", "-c", f"gzip -dc {file.path} | {command}"] if packed else command.split()
-
-
-TOOLS = {
-    "ladle": ladle,
-    "native": native,
-    **{name: partial(library, name) for name in ("duckdb", "dlt", "pandas")},
-    "pgloader": pgloader,
-}
+    return ["pgloader", "--quiet", "--root-dir", f"{db.folder}/pgloader/", script]
