@@ -29,7 +29,6 @@ from ladle.schema.plan import Plan, Planner
 
 _AS_BOOLEAN = {"1": "true", "0": "false"}
 _MAX_TOGETHER = 64
-_PADDED_CODES = frozenset(map(fact.PADDED_CODE.format, range(1, 10)))
 _type_of = attrgetter("kind", "declared", "integers", "single", "precision", "scale")
 _ISO_DATETIME = r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|\+00:00)?)?"
 _NO_VERSION = "to tell which record is newer it needs a value, and in a text column an ISO date or a time in UTC"
@@ -204,12 +203,12 @@ class BatchConverter:
             raise SampleMismatch from None
         typed = (binding.source for binding in plan.bindings if binding.column.kind is not Kind.TEXT)
         codes = (binding.source for binding in plan.bindings if binding.may_be_codes)
-        # Only a survey can tell whether a "Total" is in the last row, or whether another batch has 1.1 for this 1.10.
+        # Only a survey can tell whether a "Total" is in the last row, or whether 1.1 and 1.10 both occur.
         if (
             plan != self.plan
             or plan.notes != self.plan.notes
             or any(fact.TOTAL in found.get(name, ()) for name in typed)
-            or any(_PADDED_CODES & (found.get(name, {}).keys() - sample.get(name, {}).keys()) for name in codes)
+            or any(found.get(name, {}).keys() - sample.get(name, {}).keys() for name in codes)
         ):
             raise SampleMismatch
 

@@ -7,7 +7,7 @@ evidence of a file is the same however it is cut into batches.
 import re
 from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import replace
-from functools import cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -394,6 +394,6 @@ def _shape_of(text: str) -> Shape | None:
     return next((shape for shape in Shape if _compiled(shape).fullmatch(text)), None)
 
 
-@cache
+@lru_cache(maxsize=len(Shape))
 def _compiled(shape: Shape) -> re.Pattern[str]:
     return re.compile(shape.pattern, re.ASCII)

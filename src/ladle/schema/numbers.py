@@ -138,16 +138,16 @@ def with_minus(texts: pa.Array) -> pa.Array:
 
 def shifted(plain: pa.Array, places: int) -> pa.Array:
     """Return plain numbers with the point moved that many places to the right, so that no digit changes."""
-    join, cut = pc.binary_join_element_wise, pc.utf8_slice_codeunits
+    concat, cut = pc.binary_join_element_wise, pc.utf8_slice_codeunits
     sign = pc.if_else(pc.starts_with(plain, "-"), "-", "")
-    halves = pc.split_pattern(join(pc.ascii_ltrim(plain, "-"), POINT, ""), POINT)
+    halves = pc.split_pattern(concat(pc.ascii_ltrim(plain, "-"), POINT, ""), POINT)
     whole, fraction = pc.list_element(halves, 0), pc.list_element(halves, 1)
     if places < 0:
         whole = pc.ascii_lpad(whole, 1 - places, "0")
-        return join(sign, cut(whole, 0, places), POINT, cut(whole, places), fraction, "")
+        return concat(sign, cut(whole, 0, places), POINT, cut(whole, places), fraction, "")
     fraction = pc.ascii_rpad(fraction, places, "0")
-    whole = pc.ascii_lpad(pc.ascii_ltrim(join(whole, cut(fraction, 0, places), ""), "0"), 1, "0")
-    return pc.ascii_rtrim(join(sign, whole, POINT, cut(fraction, places), ""), POINT)
+    whole = pc.ascii_lpad(pc.ascii_ltrim(concat(whole, cut(fraction, 0, places), ""), "0"), 1, "0")
+    return pc.ascii_rtrim(concat(sign, whole, POINT, cut(fraction, places), ""), POINT)
 
 
 def within(integers: pa.Array, allowed: range) -> pa.Array:
