@@ -42,7 +42,7 @@ class RunLocations:
         return self.first_line + (self._starts[number].as_py() if number else 0)
 
     def raw(self, row: int) -> str:
-        return self.reject(self._number(row), "").raw
+        return self._text(self._number(row))
 
     def raws(self) -> pa.Array:
         records = self._lines if len(self._starts) == len(self._lines) else self.records()
@@ -50,16 +50,20 @@ class RunLocations:
         return (texts if self.numbers is None else texts.take(self.numbers)).cast(pa.string())
 
     def reject(self, number: int, reason: str) -> Reject:
-        text = self.record(number).removesuffix(b"\n").removesuffix(b"\r").decode()
-        return Reject(self.first_line + self._starts[number].as_py(), reason, text)
+        return Reject(self.first_line + self._starts[number].as_py(), reason, self._text(number))
 
     def record(self, number: int) -> bytes:
+        if self.count == len(self._lines):
+            return self._lines[number]
         start, *end = self._starts[number : number + 2].to_pylist()
         return b"".join(self._lines[start : end[0] if end else None])
 
     def records(self) -> list[bytes]:
         borders = pairwise([*self._starts.to_pylist(), len(self._lines)])
         return [b"".join(self._lines[start:end]) for start, end in borders]
+
+    def _text(self, number: int) -> str:
+        return self.record(number).removesuffix(b"\n").removesuffix(b"\r").decode()
 
     def _number(self, row: int) -> int:
         return row if self.numbers is None else int(self.numbers[row].as_py())
