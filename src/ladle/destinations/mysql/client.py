@@ -3,7 +3,7 @@
 import configparser
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -26,7 +26,7 @@ _DENIED = (1044, 1045, 1049, 1698)
 class Client(pymysql.Connection):
     """In LOAD DATA LOCAL the server names a file for the client to send. This one sends `upload`, once, or nothing."""
 
-    upload: memoryview | None = None
+    upload: Iterable[memoryview] | None = None
 
     def _read_packet(self, *kind: Any) -> Any:
         read: Callable[..., Any] = super()._read_packet
@@ -34,8 +34,9 @@ class Client(pymysql.Connection):
         packet = read(*kind)
         if upload is None or not packet.is_load_local_packet():
             return packet  # the driver's own `local_infile` is off, so it refuses any other such request
-        for start in range(0, len(upload), _CHUNK_BYTES):
-            self.write_packet(bytes(upload[start : start + _CHUNK_BYTES]))
+        for part in upload:
+            for start in range(0, len(part), _CHUNK_BYTES):
+                self.write_packet(bytes(part[start : start + _CHUNK_BYTES]))
         self.write_packet(b"")
         return read()
 

@@ -1,9 +1,10 @@
 """One session with a MySQL server: strict whatever the server's settings, and with its errors in ladle's terms."""
 
+import math
 import re
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from datetime import UTC, date, datetime
 from typing import Any
@@ -29,7 +30,7 @@ _SESSION = (
     f"set sql_mode = '{SQL_MODE}', sql_notes = 1, sql_safe_updates = 0, sql_select_limit = {2**64 - 1},"
     " foreign_key_checks = 1, unique_checks = 1, completion_type = 0, default_storage_engine = InnoDB,"
     f" default_tmp_storage_engine = InnoDB, innodb_lock_wait_timeout = {_YEAR_SECONDS}, wait_timeout = 28800,"
-    " sql_big_selects = 1, max_sort_length = 1024, sort_buffer_size = 2097152"
+    " net_read_timeout = 3600, sql_big_selects = 1, max_sort_length = 1024, sort_buffer_size = 2097152"
 )
 _SETTINGS = """
     select connection_id(), @@max_allowed_packet, @@local_infile, @@time_zone,
@@ -88,6 +89,7 @@ class MySQLConnection(SqlConnection):
     """InnoDB's page size, if this user cannot turn its strict mode off. See `wide`."""
     has_changes = False
     """Whether the open transaction has run a statement that may have changed something."""
+    round_trip_seconds = math.inf
     _in_transaction = False
     _busy_since: float | None = None
     _cancelled_by: LadleError | None = None
@@ -130,7 +132,8 @@ class MySQLConnection(SqlConnection):
 
     def run(self, sql: str, parameters: Sequence[Any] = ()) -> int:
         with self._working() as cursor:
-            changed = cursor.execute(_bound(sql, parameters))
+            began, changed = time.monotonic(), cursor.execute(_bound(sql, parameters))
+            self.round_trip_seconds = min(self.round_trip_seconds, time.monotonic() - began)
             while cursor.nextset():
                 pass
             return changed
@@ -161,10 +164,10 @@ class MySQLConnection(SqlConnection):
         finally:
             self.run("set time_zone = ?", [self._zone])
 
-    def write_rows(self, sql: str | bytes, upload: memoryview | None = None) -> int:
+    def write_rows(self, sql: str | bytes, upload: Iterable[memoryview] | None = None) -> int:
         """Run an insert. The server cuts, rounds or skips a row with just a warning, so that rejects the row too."""
         with self._working(writes_rows=True) as cursor:
-            self._client.upload = upload
+            self._client.upload = upload and self._timed(upload)
             changed = cursor.execute(sql)  # type: ignore[arg-type]
             count = cursor.warning_count
         warnings = self.query("show warnings") if count else []
@@ -174,6 +177,11 @@ class MySQLConnection(SqlConnection):
         if count > len(warnings):
             raise RowRejected("the server gave a warning, and its max_error_count hides the text")
         return changed
+
+    def _timed(self, parts: Iterable[memoryview]) -> Iterator[memoryview]:
+        for part in parts:
+            self._busy_since = time.monotonic()
+            yield part
 
     def try_update(self, sql: str) -> None:
         """Do nothing if the table refuses the new values, but raise if a foreign key holds on to the old ones."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ladle.bisector import RowRejected
 from ladle.destinations.mysql.dialect import base_type
 from ladle.schema.cells import may_hold, per_distinct
 from ladle.schema.columns import Column, Kind
@@ -19,6 +20,8 @@ class Lines(NamedTuple):
     text: pa.Array
     """One string for each row: a line of a file, or a comma and a tuple of an INSERT."""
     is_file: bool
+    fault: RowRejected | None = None
+    """The first row that the server would change without a word."""
 
     def parts(self, max_bytes: int) -> Iterator[tuple[int, memoryview]]:
         """Yield parts of up to that size, or of one row, each with the number of its first row."""

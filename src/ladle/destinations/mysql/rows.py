@@ -1,6 +1,6 @@
 """Rows on a MySQL server. No trigger can drop one, so all go in or the statement fails."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -66,7 +66,31 @@ class MySQLRows(SqlRows):
         # LOAD DATA may take a zero as a request for the next number, whatever the `sql_mode`.
         ids = [values[at] for at, column in enumerate(target.columns) if column.name == self._auto_increment]
         has_zero = any(pc.equal(cells.cast(pa.string()), "0").true_count for cells in ids)
-        return encoding.encode(target.columns, values, as_file and not has_zero)
+        lines = encoding.encode(target.columns, values, as_file and not has_zero)
+        return lines._replace(fault=validator.first_fault(target.columns, values))
+
+    def prefers_stream(self, target: Target) -> bool:
+        """Not where a batch needs a statement of its own: to check its JSON, to widen a column or to be in UTC."""
+        connection, types = self.connection, set(map(base_type, target.columns))
+        is_plain = "json" not in types and (connection.is_in_utc or "timestamp" not in types)
+        is_plain = is_plain and not wide.may_need_room(connection, target)
+        return connection.is_far and bool(connection.takes_files) and not target.key and is_plain
+
+    def write_all(self, target: Target, encoded: Iterator[encoding.Lines]) -> int:
+        odd = list[encoding.Lines]()
+
+        def parts() -> Iterator[memoryview]:
+            for lines in encoded:
+                if lines.fault or not lines.is_file:
+                    odd.append(lines)
+                    return
+                yield from (part for _, part in lines.parts(2**31))
+
+        with self.streaming():
+            count = self.connection.write_rows(self._load_statement(target), parts())
+        if odd:
+            raise RowRejected("a batch has to go by itself")
+        return count
 
     def write(self, target: Target, rows: Rows, max_rejects: int) -> Written:
         if target.table.name.startswith(STAGE_PREFIX) and ORDINAL not in target.columns:  # it becomes the table
@@ -74,7 +98,10 @@ class MySQLRows(SqlRows):
         return super().write(target, rows, max_rejects)
 
     def insert(self, target: Target, rows: Rows) -> int:
-        validator.check(self.connection, target.columns, rows.values)
+        rows = replace(rows, encoded=rows.encoded or self.encode(target, rows.values))
+        if rows.encoded.fault:
+            raise rows.encoded.fault
+        validator.check_json(self.connection, target.columns, rows.values)
         if self.connection.is_in_utc or "timestamp" not in map(base_type, target.columns):
             self._send(target, rows)
         elif ORDINAL in target.columns:
@@ -170,14 +197,17 @@ class MySQLRows(SqlRows):
         if not lines.is_file:
             self._send_statements(target, lines)
             return
-        table, names = self.quote(target.table), self.quote_all(target.columns)
-        sql = f"load data local infile 'batch' into table {table} {encoding.FILE_FORMAT} ({names})"
         try:
-            if sum(self.connection.write_rows(sql, part) for _, part in lines.parts(2**31)) != len(rows.values):
+            parts = [part for _, part in lines.parts(2**31)]
+            if self.connection.write_rows(self._load_statement(target), parts) != len(rows.values):
                 raise RowRejected("the server left the row out")
         except LocalInfileRefused:
             self.connection.takes_files = False
             self._send(target, Rows(rows.values))
+
+    def _load_statement(self, target: Target) -> str:
+        table, names = self.quote(target.table), self.quote_all(target.columns)
+        return f"load data local infile 'batch' into table {table} {encoding.FILE_FORMAT} ({names})"
 
     def _send_statements(self, target: Target, lines: encoding.Lines) -> None:
         head, tail = f"insert {self.dialect.into(target)} values ".encode(), self.upsert_clause(target).encode()

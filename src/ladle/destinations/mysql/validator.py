@@ -24,13 +24,18 @@ _NUMBERS_PER_QUERY = 500
 _MAX_LENGTH = 400
 
 
-def check(connection: MySQLConnection, columns: Sequence[Column], values: pa.RecordBatch) -> None:
+def first_fault(columns: Sequence[Column], values: pa.RecordBatch) -> RowRejected | None:
     for column, cells in zip(columns, values.columns, strict=True):
         if column.declared.endswith(" not null") and cells.null_count:  # it would become the present time
-            raise RowRejected(f"{column.name}: the column cannot be NULL", first_true(cells.is_null()))
+            return RowRejected(f"{column.name}: the column cannot be NULL", first_true(cells.is_null()))
         if (fits := _fits(column, cells)) is not None and fits.false_count:
             row = first_true(pc.invert(fits))
-            raise RowRejected(misfit_reason(cells, row, column, ""), row)
+            return RowRejected(misfit_reason(cells, row, column, ""), row)
+    return None
+
+
+def check_json(connection: MySQLConnection, columns: Sequence[Column], values: pa.RecordBatch) -> None:
+    for column, cells in zip(columns, values.columns, strict=True):
         if column.declared == "json":
             _check_json_numbers(connection, column, cells)
 

@@ -31,10 +31,14 @@ def fit_columns(connection: MySQLConnection, columns: Sequence[Column], key: Seq
     return [short.get(column.name, column) for column in columns]
 
 
+def may_need_room(connection: MySQLConnection, target: Target) -> bool:
+    return bool(_shortened(connection, target.columns, dict.fromkeys(_flexible(target.columns, target.key), 0)))
+
+
 def make_room(connection: MySQLConnection, catalog: MySQLCatalog, target: Target, values: pa.RecordBatch) -> None:
     """Size the columns anew if a value is too long for a short one."""
     dialect, names = connection.dialect, _flexible(target.columns, target.key)
-    if not _shortened(connection, target.columns, dict.fromkeys(names, 0)) or not (table := catalog.read(target.table)):
+    if not may_need_room(connection, target) or not (table := catalog.read(target.table)):
         return
     cells = dict(zip((column.name for column in target.columns), values.columns, strict=True))
     longest = {name: pc.max(pc.utf8_length(cells[name])).as_py() or 0 for name in names}

@@ -77,7 +77,6 @@ class PostgresConnection(SqlConnection):
     monitor: "PostgresConnection | None" = None
     """The idle session that holds the locks. It asks the server about this one; without it, a new session does."""
     round_trip_seconds = math.inf
-    """The time that the quickest statement has taken."""
     _is_pooled: bool | None = None
     _unsent: Sequence[str] = ()
     _busy_since: float | None = None

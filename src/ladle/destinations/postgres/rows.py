@@ -24,7 +24,6 @@ from ladle.processes import usable_cores
 from ladle.schema.columns import Column, Kind
 
 _MAX_WRITERS = 4
-_FAR_SECONDS = 0.005
 _MAX_ROW_BYTES = 8160
 _MAX_KINDS_OF_CONSTRAINT = 4
 _KEY_REPEATS = "21000"
@@ -58,20 +57,15 @@ class PostgresRows(SqlRows):
         return Pace(1 + others, staggered=relation.order_matters and others > 0, holds_encoded=False)
 
     def prefers_stream(self, target: Target) -> bool:
-        """At a distance, the five round trips of a batch's own transaction take longer than its rows do."""
-        if target.key or self.connection.round_trip_seconds < _FAR_SECONDS:
+        if target.key or not self.connection.is_far:
             return False
         relation = self.catalog.known(target.table, refresh=True)
         return not (relation.may_read_rows or relation.forbids_copy or self._bypassed_sequences(target))
 
     def write_all(self, target: Target, encoded: Iterator[encoding.CopyData]) -> int:
-        try:
+        with self.streaming():
             runs = groupby(encoded, attrgetter("format"))
             return sum(self._copy_all(target.table, target, form, batches) for form, batches in runs)
-        except DestinationError as error:
-            if isinstance(error, ConnectionLost) or not self.connection.is_open:
-                raise
-            raise RowRejected(str(error)) from None  # such as a timeout, which one batch may well keep within
 
     def encode(self, target: Target, values: pa.RecordBatch) -> encoding.CopyData:
         return encoding.encode(target.columns, values)

@@ -14,6 +14,7 @@ from ladle.messages import Message, Value, Way
 from ladle.options import Options
 
 Row = tuple[Any, ...]
+_FAR_SECONDS = 0.005
 MOVED = "Another load moved the cursor of this one."
 DELETE_REFERRING = "Delete or change the rows that refer to them"
 
@@ -29,6 +30,8 @@ class SqlConnection(ABC):
     """What a process holds once pyarrow and this driver are loaded and connected."""
     before_commit: Callable[[], None] | None = None
     """A check that the open transaction must pass."""
+    round_trip_seconds = 0.0
+    """The time that the quickest statement on a server has taken."""
     _savepoints = 0
 
     def __init__(self, address: Address, options: Options, waiting: Waiting, run_id: str) -> None:
@@ -43,6 +46,10 @@ class SqlConnection(ABC):
 
     def close(self) -> None:
         self.resources.close()
+
+    @property
+    def is_open(self) -> bool:
+        return True
 
     def another(self) -> "SqlConnection":
         return type(self)(self.address, self.options, self.waiting, self.run_id)
@@ -74,6 +81,11 @@ class SqlConnection(ABC):
     def execute_script(self, sql: str) -> None:
         """Run a user's SQL, which may be several statements."""
         self.execute(sql)
+
+    @property
+    def is_far(self) -> bool:
+        """Whether the round trips of a batch's own transaction would take longer than its rows do."""
+        return self.round_trip_seconds >= _FAR_SECONDS
 
     def user(self) -> str:
         """Return the current user as GRANT names it."""

@@ -2,14 +2,16 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
 
-from ladle.bisector import Bisector
+from ladle.bisector import Bisector, RowRejected
 from ladle.destinations.base import Pace, Rows, TableName, Written
 from ladle.destinations.sql.catalog import SqlCatalog
 from ladle.destinations.sql.dialect import ORDINAL, Target
+from ladle.errors import ConnectionLost, DestinationError
 from ladle.schema.columns import Column
 
 
@@ -55,6 +57,18 @@ class SqlRows(ABC):
     def write_all(self, target: Target, encoded: Iterator[Any]) -> int:
         """Write many batches in one transaction, if `pace` or `prefers_stream` asks for that."""
         raise NotImplementedError
+
+    @contextmanager
+    def streaming(self) -> Iterator[None]:
+        """Take a stream's failure for a rejected row. It may be a limit that one batch keeps within."""
+        try:
+            yield
+        except ConnectionLost:
+            raise
+        except DestinationError as error:
+            if not self.connection.is_open:
+                raise
+            raise RowRejected(str(error)) from None
 
     def bisect(self, insert: Callable[[int, int], int], count: int, max_rejects: int) -> Written:
         """Call `insert(start, stop)` in savepoints, on ever smaller ranges, until each rejected row stands alone."""
