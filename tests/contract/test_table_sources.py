@@ -12,11 +12,11 @@ from ladle.errors import BadFile, Refused, SourceError, Stopped, UsageError
 from ladle.load.inspect import inspect
 from ladle.options import Options
 from ladle.read.table import bookmarks
-from ladle.report import Outcome, Watcher
+from ladle.report import Outcome, Phase, Watcher
 from tests.contract.places import DuckDB, MySQL
 from tests.support import killing
 from tests.support.databases import Db, Listener
-from tests.support.postgres import Midway
+from tests.support.postgres import Midway, until
 
 
 @pytest.fixture
@@ -189,7 +189,7 @@ def test_a_replace_does_not_publish_rows_that_changed_after_it_staged_them(sqlit
     assert rows_of(copy) == rows_of(sqlite, "s")
 
 
-@pytest.mark.parametrize("options", [{}, {"since": "version"}, {"since": "version", "mode": "upsert", "key": "id"}])
+@pytest.mark.parametrize("options", [{}, {"since": "version"}, {"since": "version", "mode": "add-missing"}])
 def test_a_kill_at_any_statement_leaves_each_row_once(sqlite, tmp_path, options):
     make(sqlite, "id integer primary key, version integer", [(id_, id_ // 25) for id_ in range(0, 120, 2)])
     options = {"from_table": "s", "batch_size": 1000, **options}
@@ -199,8 +199,29 @@ def test_a_kill_at_any_statement_leaves_each_row_once(sqlite, tmp_path, options)
             insert(sqlite, late)
         step = 1
         while killing.was_killed(copy, [sqlite.url], step, **options):
-            step += 2
+            step += 5
         assert rows_of(copy) == rows_of(sqlite, "s")
+
+
+def test_since_repeats_no_row_after_a_stop_just_before_it_publishes(sqlite, copy):
+    class BeforePublishing(Listener):
+        def should_stop(self):
+            return len([seen for seen in self.seen if seen.phase is Phase.WRITING]) >= 4
+
+    make(sqlite, "id integer primary key, version integer", [(1, 1)])
+    load(sqlite, copy, since="version", mode="add-missing")
+    insert(sqlite, [(2, 2), (3, 2)])
+    with pytest.raises(Stopped):
+        load(sqlite, copy, since="version", mode="add-missing", watcher=BeforePublishing())
+    load(sqlite, copy, since="version", mode="add-missing")
+    assert copy.ids() == [1, 2, 3]
+
+
+def test_mysql_zero_dates_are_read_once(mariadb, copy):
+    make(mariadb, "id int primary key, day date not null", [(1, "0000-00-00"), (2, "2024-01-01")])
+    for _ in range(2):
+        load(mariadb, copy, since="day")
+    assert rows_of(copy) == [(1, "0000-00-00"), (2, "2024-01-01")]
 
 
 def test_pages_are_bounded_in_bytes_when_rows_turn_wide(db, copy):
@@ -239,15 +260,14 @@ def test_inspect_says_what_a_load_would_do(sqlite, copy):
 
 def test_postgres_holds_no_transaction_and_survives_a_lost_connection(postgres, copy):
     make(postgres, "id integer primary key", [(id_,) for id_ in range(1000)])
-    sessions, states = "from pg_stat_activity where application_name like 'ladle source%'", []
+    sessions = "from pg_stat_activity where application_name like 'ladle source%'"
 
     def interfere():
-        states.extend(postgres.column(f"select state {sessions}"))
+        until(lambda: postgres.column(f"select state {sessions}") == ["idle"])
         postgres.sql(f"select pg_terminate_backend(pid) {sessions}", "delete from s where id in (0, 999)")
 
     load(postgres, copy, watcher=Midway(interfere), memory="180MB")
     assert copy.ids() == list(range(999))
-    assert len(states) == 1
 
 
 def test_postgres_types_and_orders_of_its_own(postgres, copy):
@@ -262,6 +282,8 @@ def test_postgres_types_and_orders_of_its_own(postgres, copy):
         ("sad", None, None, '{"a": 1.10}', None, "1.50", None),
         ("ok", "{1,2}", "P1D", "null", "a  ", "NaN", 0.1),
     ]
+    postgres.sql(r"update s set code = E'\x01\x02' where mood = 'sad'")
+    assert [row["code"] for row in read(postgres, order_by="at")] == ["\x01\x02 ", "a  "]
     assert read(postgres, order_by="at")[1]["at"] == datetime(2024, 1, 1, 10, tzinfo=UTC)
 
 

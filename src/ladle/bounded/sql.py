@@ -120,7 +120,8 @@ def _own_key(table: Table) -> list[ColumnElement[Any]]:
     unique += [
         index.columns for index in table.indexes if index.unique and len(index.columns) == len(index.expressions)
     ]
-    if not (key := list(table.primary_key) or min(unique, key=lambda key: (len(key), key.keys()), default=None)):
+    unique.sort(key=lambda columns: (len(columns), columns.keys()))
+    if not (key := next(filter(len, [table.primary_key.columns, *unique]), None)):
         raise ValueError(f"the table {table.name} has no primary key. Name its unique columns with key=")
     return list(key)
 

@@ -79,7 +79,7 @@ def load(
     address.check_table(options.table)
     if not (options.table or isinstance(given, Sequence)):  # before it is used up
         raise _no_table_name()
-    with finding(given, options, tracker.spooling, flow.hide, address.shown) as list_sources:
+    with finding(given, options, tracker.spooling, flow.hide, address.shown, tracker.waiting) as list_sources:
         sources = _complete_sources(list_sources, options, flow, tracker)
         if is_template(options.table):
             from ladle.load.per_table import load_per_table

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from ladle.options import Options
 from ladle.read.file import FileInput
@@ -15,7 +15,8 @@ from ladle.sources.base import OnSpool
 from ladle.sources.finding import Finder
 
 
-class Found(NamedTuple):
+@dataclass(frozen=True)
+class Found:
     """Sources that have been found already, and that their finder closes."""
 
     sources: list[Source]
@@ -32,10 +33,11 @@ def finding(
     on_spool: OnSpool = lambda name, size: None,
     hide: Callable[[str], str] = str,
     destination: str = "",
+    waiting: Callable[[str], None] = lambda what: None,
 ) -> Iterator[Callable[[], list[Source]]]:
     """Yield a function that lists the sources. `hide` takes the secrets out of a name.
 
-    The `destination` tells one load's fetched pages from another's.
+    The `destination` tells one load's fetched pages from another's. `waiting` is called while a table is slow.
     """
     if isinstance(given, Source):
         yield lambda: [given]
@@ -52,7 +54,7 @@ def finding(
     elif options.from_table:
         from ladle.read.table.source import TableSource
 
-        table = TableSource(given, options, lambda what: on_spool(options.from_table or "", 0))
+        table = TableSource(given, options, waiting)
         yield lambda: [table]
     else:
         with closing(Finder(given, options, on_spool, hide)) as finder:

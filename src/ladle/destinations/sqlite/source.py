@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 
 from ladle.destinations.base import Table
 from ladle.destinations.sql.source import Fetched, Field, SortKey, SqlSource, chained, grouped
-from ladle.destinations.sqlite.catalog import SQLiteCatalog
 from ladle.destinations.sqlite.connection import SQLiteConnection
 from ladle.schema.cells import all_match, keep, per_distinct
 from ladle.schema.columns import DATETIMES, Column, Kind
@@ -24,6 +23,10 @@ _UNIQUE_KEYS = """
     select list.name, info.name from pragma_index_list(?) as list, pragma_index_info(list.name) as info
     where list."unique" and not list.partial order by list.origin <> 'pk', list.name, info.seqno"""
 _NOT_NULL = f'select name from pragma_table_info(?1) where "notnull" union all {_ROWID}'
+_COLLATION = """
+    select iif(count(distinct upper(info.coll)) = 1, min(info.coll), '')
+    from pragma_index_list(?1) as list, pragma_index_xinfo(list.name) as info
+    where list."unique" and info.key and info.name = ?2"""
 _HAS_ROWID = "select 1 from pragma_table_list(?) where type = 'table' and not wr"
 
 
@@ -46,7 +49,6 @@ class _Connection(SQLiteConnection):
 class SQLiteSource(SqlSource):
     connection_class, nulls_first = _Connection, True
     connection: _Connection
-    catalog: SQLiteCatalog
 
     def unique_keys(self, table: Table) -> list[list[str]]:
         query, name = self.connection.query, [table.name.name]
@@ -65,8 +67,10 @@ class SQLiteSource(SqlSource):
 
     def sort_key(self, table: Table, column: Column) -> SortKey:
         """Values that a unique index tells apart must not be equal in the column's own collation."""
-        collation = self.catalog.key_collations(table.name).get(column.name, "binary")
-        return SortKey(f"{self.named(column)} collate {collation}", self.field(column), self._tagged_literal)
+        collation = self.connection.value(_COLLATION, [table.name.name, column.name]) or "binary"
+        return SortKey(
+            f"{self.named(column)} collate {self.quote(collation)}", self.field(column), self._tagged_literal
+        )
 
     def tie_breaker(self, table: Table) -> str:
         if self.connection.query(_HAS_ROWID, [table.name.name]):

@@ -2,17 +2,17 @@
 
 import json
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
-from itertools import repeat, takewhile
+from itertools import repeat
 
 import msgspec
 import pyarrow as pa
 
 from ladle.bounded import map_threads
-from ladle.checkpoints import Checkpoint, Match, Position
+from ladle.checkpoints import Checkpoint, Match, Position, Status
 from ladle.errors import BadFile, Refused
 from ladle.formats.base import Cursor, Layout, Records
 from ladle.formats.parquet.locations import BatchLocations
@@ -44,7 +44,7 @@ class TableInput(LiveInput):
         self.layout, self._order, self._done_bytes = _TableLayout(), source.order, 0
         self._recent = deque[tuple[Position, Page]](maxlen=0)
         with as_source_errors(), ExitStack() as stack:
-            self._database = stack.enter_context(closing(source.connect(options, lambda _: reading(self))))
+            self._database = stack.enter_context(closing(source.connect(options)))
             table = source.describe(self._database)
             self._pager = Pager(self._database, table, source.order, self.name)
             self._open = stack.pop_all()
@@ -84,7 +84,7 @@ class TableInput(LiveInput):
         pages = mark.pages_since(self._pager, batch_bytes) if since else self._pager.pages(mark.whole.end, batch_bytes)
         # The database works on the next page while this one is taken apart.
         with closing(map_threads(lambda _: next(pages, None), repeat(None), limit=2, workers=1)) as ahead:
-            for page in takewhile(bool, ahead):
+            for page in iter(ahead.__next__, None):
                 before, mark = mark, mark.extended(page, since=since)
                 if (new_rows := before.new_rows(page) if since else None) != []:
                     chunk = self._chunk(start, page, mark, new_rows)
@@ -138,9 +138,22 @@ class TableInput(LiveInput):
             ".",
         )
 
+    def compare(self, loads: Sequence[Checkpoint]) -> list[tuple[Checkpoint, Match]]:
+        return [
+            (self._unended(load) if match is Match.LONGER else load, match) for load, match in super().compare(loads)
+        ]
+
+    def _unended(self, load: Checkpoint) -> Checkpoint:
+        """A load that was killed after its last row must not take the rows at its end again, as the next run does."""
+        if load.status is not Status.OPEN or load.position == load.start or not self._options.since:
+            return load
+        return replace(
+            load, position=self._position(load.position.offset, replace(self._bookmark(load.position), ended=False))
+        )
+
     def match_unfinished(self, load: Checkpoint) -> Match:
         """Rows that are in stay as they were read. Those that would replace a table, or had rejects, are checked."""
-        if load.has_progress and load.position.digest != self._order.digest:
+        if load.position.cursor.state and load.position.digest != self._order.digest:
             return Match.DIFFERENT
         is_doubted = self._options.is_whole or (load.counts.rejected and not load.visible_rows)
         is_same = not is_doubted or (not self._options.since and self._still_starts_with(load.position))

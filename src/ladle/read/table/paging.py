@@ -23,6 +23,7 @@ _FIRST_TEXT_BYTES = 24
 _MAX_GROWTH = 8
 _MAX_OVERSHOOT = 2
 """A page that is fetched unmeasured may be so many times too large."""
+_MAX_TRIES = 10
 _MAX_KEY_BYTES = 4 * KB
 
 
@@ -117,9 +118,12 @@ class Pager:
         """Return the next rows. A range may hold just a few, so they are gathered from one range after another."""
         parts, room = list[Page](), max_bytes
         for rows in self._ranges(after, fixed):
-            page, is_all = self._top(rows, room, after)
-            while not (page or is_all):  # the rows that it had just seen were deleted
+            for _ in range(_MAX_TRIES):  # the rows that one query sees may be gone by the next
                 page, is_all = self._top(rows, room, after)
+                if page or is_all:
+                    break
+            else:
+                raise StuckCursor
             if page:
                 parts.append(page)
                 room -= page.nbytes
@@ -218,7 +222,9 @@ def _split_at_null(equal: Sequence[str], step: Step) -> list[_Range]:
 
 
 def _compared(step: Step, operator: str, value: str | None) -> str:
-    if value is None:
+    if value is None and not step.is_nullable:  # in such a column, MySQL takes a zero date for NULL
+        return "1 = 0" if operator == "=" else "1 = 1"
+    if value is None:  # for a composite type, PostgreSQL's IS NOT NULL is not the opposite
         return f"({step.key.sql} is null)" if operator == "=" else f"not ({step.key.sql} is null)"
     return f"{step.key.sql} {operator} {step.key.literal(value)}"
 

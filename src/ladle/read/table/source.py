@@ -22,8 +22,8 @@ DATABASES = ("sqlite", "duckdb", "postgres", "mysql")
 class TableSource(LiveSource):
     def __init__(self, names: Sequence[str], options: Options, waiting: Waiting) -> None:
         """Find the table and its order. What is wrong with them then fails before a destination is touched."""
-        self.address = _address(names, options)
-        with as_source_errors(DestinationError), closing(self.connect(options, waiting)) as database:
+        self.address, self._waiting = _address(names, options), waiting
+        with as_source_errors(DestinationError), closing(self.connect(options)) as database:
             self.table = database.catalog.resolve(options.from_table or "")
             self.name = f"{self.address.shown}#{self.table}"
             table = self.describe(database)
@@ -31,8 +31,8 @@ class TableSource(LiveSource):
             Pager(database, table, self.order, self.name).no_rows()
         self.version = digest_of([(column.name, column.declared) for column in table.columns], self.order.digest)
 
-    def connect(self, options: Options, waiting: Waiting) -> SqlSource:
-        database: SqlSource = part(destination_class(self.address.kind), "source")(self.address, options, waiting)
+    def connect(self, options: Options) -> SqlSource:
+        database: SqlSource = part(destination_class(self.address.kind), "source")(self.address, options, self._waiting)
         return database
 
     def describe(self, database: SqlSource) -> Table:
