@@ -397,3 +397,13 @@ def test_https_checks_the_certificate(tmp_path, monkeypatch):
         monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(path))
         server.cuts = repeat(200_000)
         assert fetched(server.url) == DATA
+
+
+def test_small_files_cost_two_requests_each_and_a_failed_prefetch_is_tried_again(web):
+    web.serve(b"id\n1\n")
+    with find_sources([f"{web.root}/{number}.csv" for number in range(20)], Options()) as sources:
+        web.statuses = iter([503])
+        for source in sources:
+            content = Content(source, Options())
+            assert (content.peek(2), text_of(content), text_of(content, 3)) == (b"id", b"id\n1\n", b"1\n")
+    assert len(web.requests) == 2 * 20 + 1

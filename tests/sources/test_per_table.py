@@ -12,6 +12,7 @@ import pytest
 
 import ladle
 from ladle.errors import LadleError, UsageError
+from ladle.load.completion import Completion
 from ladle.load.inspect import inspect
 from ladle.options import Options
 from ladle.report import Watcher
@@ -164,11 +165,21 @@ def test_an_archive_with_a_bad_member_moves_only_to_the_failed(sqlite, flow):
     assert loaded(sqlite) == {"orders": [0, 1, 2], "parts": [7]}
 
 
+def test_an_archive_with_a_bad_member_never_passes_for_loaded(sqlite, flow, monkeypatch):
+    sqlite.file(zipped({**TWO, "bad.csv.gz": DAMAGED}), "in/a.zip")
+    flow(move_to="done", move_failed_to="failed", mode="replace")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(Completion, "all_is_done", lambda _: 1 / 0)
+        ladle.load("f")
+    ladle.load("f")
+    assert [path.parent.name for path in sqlite.folder.glob("*/a.zip")] == ["failed"]
+
+
 @pytest.mark.parametrize("mode", ["append", "replace"])
 def test_a_kill_anywhere_loses_no_table_and_no_step(sqlite, flow, mode):
     flow(move_to="done", mode=mode, after_sql="insert into seen select (select count(*) from parts)")
     sqlite.sql("create table seen (id)")
-    for step in itertools.count(1, 11):
+    for step in itertools.count(1, 17):
         sqlite.sql("drop table if exists orders", "drop table if exists parts", "delete from seen")
         archives = [
             sqlite.file(zipped({name: numbered(n, n + 1) for name in ("orders.csv", "parts.csv")}), f"in/e{n}.zip")

@@ -2,6 +2,7 @@ import asyncio
 import itertools
 import json
 import os
+import socket
 import subprocess
 import sys
 import threading
@@ -104,6 +105,13 @@ def test_a_connection_that_keeps_breaking_still_gets_on(sftp, put):
     with closing(Relay(sftp.port, max_bytes=100 * KB)) as relay:
         assert fetched(sftp.url(put("a.csv", DATA[: 150 * KB]), relay.port)) == DATA[: 150 * KB]
     assert relay.connections > 1
+
+
+def test_a_server_that_is_down(sftp):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with pytest.raises(SourceError, match="after 4 tries: the connection was refused"):
+            fetched(sftp.url("/a.csv", unused.getsockname()[1]))
 
 
 def test_a_file_that_changes_under_a_read(sftp, put):

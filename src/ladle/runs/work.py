@@ -66,7 +66,11 @@ def do_flow(
             raise
     else:
         bad = _bad_files(flow, summary, address, options, watcher)
-    if all(file.source in bad for file in summary.failed):
+    is_settled = all(file.source in bad for file in summary.failed)
+    # An archive with good and bad members goes first, or the steps of its good ones could move it as loaded.
+    mixed = bad & {file.source for file in summary.files if file.outcome is not Outcome.FAILED}
+    summary = move_failed(flow, summary, mixed)
+    if is_settled:
         tables = [each.table for each in summary.by_table()]
         if completion:
             owing = [table for table in tables if completion.files_are_in(table)]
@@ -78,7 +82,7 @@ def do_flow(
             for table in tables:
                 prune_rejects(flow.dest(), table, before, ladle_schema=options.ladle_schema)
     # Last of all, so that a run which is killed before has its successor report the file.
-    summary = move_failed(flow, summary, bad)
+    summary = move_failed(flow, summary, bad - mixed)
     listed = {(file.source, file.stamp) for file in summary.files if file.outcome is Outcome.LOADED}
     return replace(summary, files=[*(f for f in earlier.files if (f.source, f.stamp) not in listed), *summary.files])
 
@@ -105,16 +109,15 @@ def _fails_together(summary: Summary) -> bool:
 
 def _finish_earlier(flow: Flow, nothing: Summary, completion: Completion, unreported: Sequence[str]) -> Summary:
     """Do the steps that an earlier run left undone, and return the files that this finishes."""
-    # An archive may move only once all its tables are in. A load's own checkpoint cannot tell that, but for the
-    # mark that the SQL is done. Without it, the files are listed again, and the steps follow this run's load.
-    is_per_table = is_template(completion.options.table)
+    # An archive may move only once all its tables are in, which one table's checkpoint cannot tell. So the steps
+    # follow this run's load, unless a replace had begun to move its files: the rest would pass for all of them.
+    is_per_table, is_whole = is_template(completion.options.table), completion.options.is_whole
     files, owes_sql = completion.take_over(() if is_per_table and flow.move_to else unreported)
-    if not files or (is_per_table and owes_sql):
+    if not files or (is_per_table and (owes_sql or not is_whole)):
         return nothing
     completion.watcher.notice("Finishing the steps that an earlier run left undone.")
     earlier = _hashed(flow, replace(nothing, files=files), completion.watcher)
     # Files that are one input all stay beside one that the sender has corrected.
-    is_whole = completion.options.is_whole
     is_corrected = is_whole and owes_sql and may_have_changed(flow, files)
     try:
         _do_steps(flow, nothing if is_corrected else earlier, completion, owes_sql=owes_sql)

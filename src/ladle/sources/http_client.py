@@ -1,7 +1,6 @@
 """HTTP requests whose failures are in plain words, and never quote the URL."""
 
 import logging
-import socket
 import ssl
 import time
 from collections.abc import Mapping
@@ -17,7 +16,7 @@ from urllib3.exceptions import HTTPError, ProxySchemeUnknown
 
 from ladle.errors import SourceError
 from ladle.sources.base import NothingMatched
-from ladle.sources.remote import BUSY_STATUSES, CONNECT_SECONDS, READ_SECONDS, TransientError
+from ladle.sources.remote import BUSY_STATUSES, CONNECT_SECONDS, READ_SECONDS, TransientError, network_failure
 from ladle.sources.streams import BLOCK_BYTES, Blocks
 
 MAX_REDIRECTS = 10
@@ -117,12 +116,8 @@ def _failure(name: str, error: Exception) -> Exception:
                 )
             case ssl.SSLError():
                 return TransientError("no secure connection could be made")
-            case socket.gaierror():
-                return TransientError("the host's name is unknown")
-            case ConnectionRefusedError():
-                return TransientError("the connection was refused")
-            case TimeoutError():
-                return TransientError("the server did not answer in time")
+        if failure := network_failure(cause):
+            return failure
         cause = cause and (cause.__cause__ or cause.__context__)
     if isinstance(error, ValueError):
         return SourceError(

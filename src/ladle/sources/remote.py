@@ -1,6 +1,7 @@
 """Remote files, read by ranges and cached on disk. A broken connection costs only the bytes in flight."""
 
 import io
+import socket
 import threading
 import time
 from abc import abstractmethod
@@ -37,6 +38,18 @@ class TransientError(Exception):
     def __init__(self, cause: str, retry_after: float = 0) -> None:
         super().__init__(cause)
         self.retry_after = retry_after
+
+
+def network_failure(error: BaseException | None) -> TransientError | None:
+    """Return the failure in plain words, if it is one of a socket."""
+    match error:
+        case socket.gaierror():
+            return TransientError("the host's name is unknown")
+        case ConnectionRefusedError():
+            return TransientError("the connection was refused")
+        case TimeoutError():
+            return TransientError("the server did not answer in time")
+    return None
 
 
 def with_retries(name: str, attempt: Callable[[], T], max_tries: int | None = None) -> T:

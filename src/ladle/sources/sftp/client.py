@@ -3,7 +3,6 @@
 import asyncio
 import os
 import shlex
-import socket
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import CancelledError
@@ -17,7 +16,7 @@ from asyncssh import SFTPAttrs, SFTPClient
 from ladle.errors import SourceError
 from ladle.messages import Value
 from ladle.sources.base import NothingMatched
-from ladle.sources.remote import CONNECT_SECONDS, READ_SECONDS, TransientError, with_retries
+from ladle.sources.remote import CONNECT_SECONDS, READ_SECONDS, TransientError, network_failure, with_retries
 from ladle.sources.sftp.url import Login, as_sent
 
 T = TypeVar("T")
@@ -167,14 +166,8 @@ class Client:
                     f"{cannot}: the server has no method of encryption in common with ladle, or no key of the kind that"
                     " ~/.ssh/known_hosts has for it. Check that file, and the server's entry in ~/.ssh/config."
                 )
-            case socket.gaierror():
-                return TransientError("the host's name is unknown")
-            case ConnectionRefusedError():
-                return TransientError("the connection was refused")
-            case TimeoutError():
-                return TransientError("the server did not answer in time")
             case OSError(filename=str() as path):
                 return SourceError(f"{cannot}: {path} cannot be read ({os.strerror(error.errno or 0)}). Check ~/.ssh.")
             case ValueError():
                 return SourceError(f"{cannot}: a file in ~/.ssh is malformed (", Value(str(error)[:200]), "). Fix it.")
-        return TransientError("the connection broke")
+        return network_failure(error) or TransientError("the connection broke")
