@@ -254,6 +254,7 @@ def test_any_text_is_refused_or_read_the_same_at_any_batch_size(tmp_path_factory
 @pytest.mark.parametrize(
     ("text", "options"),
     [
+        ("| a|\n|i\n\n\n\0| a\n|i\n\nt\nol|\n2 | nu|\n| \n\nt\nol|\n2 | nu|\n| ", {}),
         ("Title\n1,a,b\n2,c,d\n", {"skip_footer": 2}),
         (
             'd,part\n1,"bol\0:\nCy,Bob\0\0,\0a,,\nB\x0ed,part\n1,"bol\0:\nCy,Bob,\0a,,\nBo,x,:\nCy,d,Bo,x,:\nCy,d,:\n',

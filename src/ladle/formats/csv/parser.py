@@ -20,9 +20,7 @@ from ladle.formats.csv.splitter import Run
 from ladle.formats.tags import TAG_COLUMN
 from ladle.schema.cells import as_bytes, every_byte, may_hold, text_of
 from ladle.schema.names import MAX_COLUMNS
-from ladle.units import KB
 
-_MAX_KEPT_BYTES = 64 * KB
 _MARKS = re.compile(b"(?:%s)*" % codecs.BOM_UTF8)
 
 
@@ -101,17 +99,8 @@ class Parser:
             quoted_strings_can_be_null=False,
             check_utf8=False,  # done for the whole run at once, which is much quicker
         )
-        self._latest: tuple[Run, int, Records] | None = None
 
     def parse(self, run: Run, first_line: int) -> Records:
-        """The latest small run is kept, since a small file is read for its head, its survey and its rows in turn."""
-        if (latest := self._latest) and latest[:2] == (run, first_line):
-            return latest[2]
-        records = self._parse(run, first_line)
-        self._latest = (run, first_line, records) if len(run.text) <= _MAX_KEPT_BYTES else None
-        return records
-
-    def _parse(self, run: Run, first_line: int) -> Records:
         check_utf8(run.text, first_line, self.name)
         locations = RunLocations(self.grammar, run, first_line)
         if run.is_cut or run.is_footer:

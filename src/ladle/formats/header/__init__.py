@@ -16,6 +16,9 @@ from ladle.options import Options
 from ladle.schema.names import MAX_COLUMNS, header_names, loosely
 from ladle.units import counted
 
+_NUMBERED = re.compile(r"column_\d+")
+"""What a column with no name is called. Such a name is evidence of nothing."""
+
 
 @dataclass(frozen=True)
 class Header:
@@ -42,16 +45,17 @@ def find_header(grid: Grid, options: Options, name: Part, expected: Sequence[str
         raise BadFile(name, f" has nothing below its first {options.skip_lines} lines. Check ", Way("skip_lines"), ".")
     if not grid.fill:
         raise BadFile(name, " is empty: it has no header and no rows. Check the export that made it.")
+    given = [column for column in expected if not _NUMBERED.fullmatch(column)]
     if options.no_header:
         width = len(options.columns) or grid.width
-        are_its_own = len(expected) == width and not any(re.fullmatch(r"column_\d+", it) for it in expected)
+        are_its_own = len(given) == len(expected) == width
         cells: Row = expected if are_its_own else [""] * width
         return Header(cells, _names(cells, options, name), range(0), is_certain=True)
     first = min(grid.fill)
     if options.skip_lines is not None or TAG_COLUMN in grid.rows[first]:
         rows, is_certain = range(first, first + 1), True
     else:
-        rows, is_certain = _locate(grid, name, set() if options.columns else set(map(loosely, expected)))
+        rows, is_certain = _locate(grid, name, set() if options.columns else set(map(loosely, given)))
     cells = _fitted(_headings(grid, rows), grid, rows.stop)
     return Header(cells, _names(cells, options, name), rows, list(grid.fill).index(rows.start), is_certain)
 
