@@ -154,14 +154,13 @@ def test_retries_that_race_make_one_run(server):
     until(lambda: server.spooled() <= before)
 
 
-def test_an_edit_that_breaks_the_flows_leaves_them_as_they_were(server):
+@pytest.mark.parametrize(("line", "cause"), [("tabel = 1", "Did you mean table?"), ("table =", "not valid TOML")])
+def test_an_edit_that_breaks_the_flows_leaves_them_as_they_were(server, line, cause):
     file, flow = server.folder / "ladle.toml", server.new_flow()
-    sound = file.read_text()
     assert flow in server.client.get("/").text
-    try:
-        file.write_text(sound + "tabel = 1\n")
-        assert "Did you mean table?" in server.client.get("/").text
+    with server.flows_restored():
+        file.write_text(f"{file.read_text()}{line}\n")
+        assert cause in server.client.get(f"/flows/{flow}").text
+        assert server.stranger.get("/health").json()["status"] == "degraded"
         assert server.finished(server.upload(flow))["written"] == 2
-    finally:
-        file.write_text(sound)
-    assert "Did you mean" not in server.client.get("/").text
+    assert cause not in server.client.get(f"/flows/{flow}").text
