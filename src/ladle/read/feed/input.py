@@ -97,7 +97,7 @@ class FeedInput(LiveInput):
         content = cast(Content, SimpleNamespace(name=self.name))
         self.layout = self._reader = LinesReader(content, replace(options, columns=()), b"")
         self._lines = _TypedLines(self.name, options.columns, Flattening(options) if options.flatten else None)
-        self._fetched_bytes = 0
+        self.declared, self._fetched_bytes = self._lines.declared, 0
 
     @cached_property
     def _spool(self) -> PageSpool:
