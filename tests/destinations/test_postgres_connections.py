@@ -10,8 +10,8 @@ import pytest
 
 import ladle
 from ladle.destinations.address import Address
-from ladle.destinations.postgres import connection, tables
-from ladle.errors import DestinationError, UsageError
+from ladle.destinations.postgres import connection, rows, tables
+from ladle.errors import DestinationError, Stopped, UsageError
 from ladle.options import Options
 from ladle.runs.history.postgres import PostgresHistory
 from ladle.runs.worker.dispatch import Queue
@@ -230,3 +230,24 @@ def test_a_refused_connection_reads_as_sentences(tmp_path):
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(ladle.ConnectionLost, match=r": Connection refused\. Is the server .*\? Check the URL"):
             ladle.load(file, f"postgresql://127.0.0.1:{deaf.getsockname()[1]}/db", table="t")
+
+
+@pytest.mark.parametrize("writers", [3, 4])
+def test_more_cores_give_more_writers_whose_rows_land_once_through_a_stop(postgres, monkeypatch, writers):
+    monkeypatch.setattr(rows, "usable_cores", lambda: 2 * writers)
+    postgres.sql("create table t (id bigint, name text check (name <> 'bad'))")
+    file = postgres.file(numbered(20_000).replace("\n7000,a", "\n7000,bad").replace("\n7900,a", "\n7900,a,b"))
+    sessions = []
+    watcher = Midway(
+        lambda: sessions.extend(
+            postgres.column("select pid from pg_stat_activity where application_name like 'ladle %'")
+        )
+    )
+    watcher.stop_at = 9000
+    with pytest.raises(Stopped):
+        postgres.load_files(file, batch_size=2000, watcher=watcher)
+    assert len(sessions) == writers + 1  # and the one that holds the locks
+    assert postgres.ids() == [id_ for id_ in range(postgres.ids()[-1] + 1) if id_ not in (7000, 7900)]
+    postgres.load_files(file, batch_size=2000)
+    assert postgres.ids() == [id_ for id_ in range(20_000) if id_ not in (7000, 7900)]
+    assert [line for line, *_ in postgres.rejects()] == [7002, 7902]

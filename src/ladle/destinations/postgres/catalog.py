@@ -201,11 +201,17 @@ class PostgresCatalog(SqlCatalog[Relation]):
     connection: PostgresConnection
     new_stage: TableName | None = None
     """The stage that this attempt has created for an existing table."""
+    _last_resolved: tuple[str, TableName] | None = None
     _last_seen: tuple[int, str] | None = None
     """The partition and the address of a row. It is tried first, as a scan may start with millions of dead rows."""
 
     def resolve(self, name: str) -> TableName:
         """An existing table is found in any letter case; a new one is spelled as given."""
+        if not self._last_resolved or self._last_resolved[0] != name:
+            self._last_resolved = name, self._resolve(name)
+        return self._last_resolved[1]
+
+    def _resolve(self, name: str) -> TableName:
         schema, name = split_name(name)
         if len(name.encode()) > MAX_NAME_BYTES:
             raise UsageError(

@@ -23,11 +23,13 @@ _MAX_ANALYZE_WAIT_SECONDS = 10
 _INDEX_TO_RENAME = """
     select indexname from pg_indexes where schemaname = ? and tablename = ? and to_regclass(?) is null limit 1"""
 MAX_POOL_WAIT_SECONDS = 10.0
-_BEGIN_HOLDING = """
-    begin isolation level read committed;
+_BEGIN_HOLDING = (
+    "begin isolation level read committed",
+    """
     select set_config(name, '0', true)
     from unnest(array['idle_in_transaction_session_timeout', 'transaction_timeout', 'statement_timeout']) as name
-    where current_setting(name, true) is not null"""
+    where current_setting(name, true) is not null""",
+)
 _HOLDERS = """
     select pid, application_name from pg_locks join pg_stat_activity using (pid)
     where locktype = 'advisory' and granted and (classid::bigint << 32 | objid::bigint) = ? limit 3"""
@@ -49,7 +51,8 @@ class PostgresTables(SqlTables):
         number = xxh64_intdigest(f"ladle {name}".encode()) >> 1
         take = "pg_try_advisory_xact_lock_shared" if shared else "pg_try_advisory_xact_lock"
         attempt = f"select {take}({number:d})"
-        answer = holder.run(f"savepoint ladle; {attempt}").set_result(-1)
+        holder.defer("savepoint ladle")
+        answer = holder.run(attempt)
         while answer.fetchall() != [(True,)]:
             _wait_for_lock(main, number, subject)
             answer = holder.run(attempt)
@@ -197,8 +200,9 @@ def _open_holder(main: PostgresConnection) -> PostgresConnection:
     try:
         if is_pooled:
             holder.max_seconds = main.max_seconds = MAX_POOL_WAIT_SECONDS
-        holder.run(_BEGIN_HOLDING)
+        holder.defer(*_BEGIN_HOLDING)
         if is_pooled:
+            holder.flush()
             main.run("select")
     except BaseException as error:
         holder.close()
