@@ -8,6 +8,7 @@ from itertools import count
 import pytest
 
 from ladle.errors import Stopped
+from ladle.load import staged
 from tests.support import killing
 from tests.support.databases import Listener, numbered
 from tests.support.postgres import Relay, pooled
@@ -87,3 +88,35 @@ def test_each_row_lands_once_through_kills(postgres, far):
             break
         partial.add(len(ids))
     assert (len(ids), len(partial) > 2) == (ROWS + 1, True)
+
+
+def test_a_sequence_moves_past_the_ids_of_a_span_under_a_foreign_key(postgres, far):
+    postgres.sql("create table names (name text primary key)", f"insert into names values ('{NAME}')")
+    postgres.sql("create table t (id serial, name text references names)")
+    far.load(numbered(ROWS, name=NAME), **SMALL_BATCHES)
+    first, second, *_ = rows_by_commit(postgres)
+    assert (round(second / first), postgres.column("insert into t default values returning id")) == (2, [ROWS])
+
+
+def test_rows_that_a_trigger_drops_in_a_span_count_as_skipped(postgres, far):
+    drop = "begin if new.id = 30000 then return null; end if; return new; end"
+    postgres.sql(
+        "create table t (id bigint, name text)",
+        f"create function drop_one() returns trigger language plpgsql as '{drop}'",
+        "create trigger drop_one before insert on t for each row execute function drop_one()",
+    )
+    summary = far.load(numbered(ROWS, name=NAME), **SMALL_BATCHES)
+    assert (summary.written, summary.skipped, len(postgres.ids())) == (ROWS - 1, 1, ROWS - 1)
+
+
+def test_an_upsert_is_staged_unless_it_was_begun_batch_by_batch(postgres, far, monkeypatch):
+    monkeypatch.setattr(staged, "_STAGED_UPSERT_BYTES", range(10**9))
+    postgres.sql(*KEYED)
+    upsert = {"mode": "upsert", "key": "id", **SMALL_BATCHES}
+    far.load(numbered(ROWS, name=NAME), **upsert)
+    assert rows_by_commit(postgres) == [ROWS]
+    file = postgres.file(numbered(ROWS, name=NAME.upper()))
+    with pytest.raises(Stopped):
+        postgres.load_files(file, watcher=Listener(stop_at=1), **upsert)
+    assert far.load_files(file, **upsert).counts.updated == ROWS
+    assert len(rows_by_commit(postgres)) > 1

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
+from ladle.bisector import RowRejected
 from ladle.bounded import chunks, map_threads
 from ladle.checkpoints import Checkpoint, Route
 from ladle.destinations.base import Destination, Rows, Writer, Written
@@ -77,7 +78,8 @@ class LongSpan:
             self._sum, self._tags = Advance(committed.position, Counts(), 0, []), dict[int, Tag]()
             allowed_rejects = writer.destination.options.reject_limit() - committed.counts.rejected
             if writer.write_all(self._take(committed, allowed_rejects)) != self._sum.submitted:  # as after Ctrl-C
-                raise self.failure or ConnectionLost(f"{committed.target} did not take all the rows that it was given.")
+                cause = f"{committed.target} did not take all the rows that it was given."
+                raise self.failure or (RowRejected(cause) if self.max_rows == math.inf else ConnectionLost(cause))
             return _unstage(writer.destination, self._sum, _repeats(writer.destination, committed, self._tags))
 
         return write

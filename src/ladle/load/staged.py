@@ -13,7 +13,7 @@ from ladle.load.bundle import in_bundles
 from ladle.load.checkpointing import Extent, admit, checkpoint_for, give_up_all, surveyed
 from ladle.load.comparison import Comparison, EarlierFiles, relatives_of
 from ladle.load.context import LoadContext
-from ladle.load.direct import converter_for, load_each, passed_over
+from ladle.load.direct import converter_for, load_direct, load_each, passed_over
 from ladle.load.excess import keeping_excess
 from ladle.load.filling import Filler
 from ladle.load.guard import Guard
@@ -28,7 +28,10 @@ from ladle.report import Counts, FileSummary
 from ladle.schema.evidence import Evidence, merge
 from ladle.schema.plan import Plan, Planner
 from ladle.sources import Source
-from ladle.units import counted
+from ladle.units import MB, counted
+
+_STAGED_UPSERT_BYTES = range(16 * MB, 2000 * MB)
+"""A smaller file has few batches. A larger one would make the one transaction that publishes it long."""
 
 
 def load_staged(context: LoadContext, sources: list[Source]) -> list[FileSummary]:
@@ -44,6 +47,21 @@ def load_staged(context: LoadContext, sources: list[Source]) -> list[FileSummary
         context.destination.merge_stage().check_deletes()
     with keeping_excess(context):
         return _Staging(context, sources, guard, {} if options.replaces_all else loaded).run()
+
+
+def load_file(context: LoadContext, source: Source, group: str) -> FileSummary:
+    """Load one of the files of the direct route. A late one is staged, to see what it would change before it does."""
+    if context.order.is_late(source) or (not group and _upserts_quicker_staged(context, source)):
+        return load_staged(context, [source])[0]
+    return load_direct(context, source, group)
+
+
+def _upserts_quicker_staged(context: LoadContext, source: Source) -> bool:
+    options = context.options
+    if options.mode != "upsert" or options.batch_size or (source.size or 0) not in _STAGED_UPSERT_BYTES:
+        return False
+    is_begun = (load.route is Route.DIRECT and load.has_progress for load in context.ledger.unfinished())
+    return context.destination.merge_stage().upserts_quicker() and not any(is_begun)
 
 
 class _Staging:

@@ -1,5 +1,6 @@
 """Rows on a PostgreSQL server. They go in by COPY, straight into their table or by way of a temporary one."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -60,12 +61,24 @@ class PostgresRows(SqlRows):
         if target.key or not self.connection.is_far:
             return False
         relation = self.catalog.known(target.table, refresh=True)
-        return not (relation.may_read_rows or relation.forbids_copy or self._bypassed_sequences(target))
+        counted = (target.columns[at] for at, _ in self._bypassed_sequences(target))
+        return not relation.forbids_copy and all(column.kind is Kind.INTEGER for column in counted)
 
     def write_all(self, target: Target, encoded: Iterator[encoding.CopyData]) -> int:
+        sequences, furthest = self._bypassed_sequences(target), defaultdict[int, list[int | None]](list)
+
+        def noting_ids(batch: encoding.CopyData) -> encoding.CopyData:
+            for number, (at, sequence) in enumerate(sequences):
+                if batch.values[at].null_count < len(batch.values):
+                    furthest[number].append(sequence.furthest_of(batch.values[at].cast(pa.int64())))
+            return batch
+
         with self.streaming():
-            runs = groupby(encoded, attrgetter("format"))
-            return sum(self._copy_all(target.table, target, form, batches) for form, batches in runs)
+            runs = groupby(map(noting_ids, encoded), attrgetter("format"))
+            count = sum(self._copy_all(target.table, target, form, batches) for form, batches in runs)
+        for number, (_, sequence) in enumerate(sequences):
+            move_past(self.connection, sequence, sequence.furthest_of(pa.array(furthest[number], pa.int64())))
+        return count
 
     def encode(self, target: Target, values: pa.RecordBatch) -> encoding.CopyData:
         return encoding.encode(target.columns, values)

@@ -114,7 +114,14 @@ class PostgresTables(SqlTables):
         is_plain = relation.kind == "r" and not relation.forbids_copy and not self.catalog.has_triggers(table)
         if not is_plain or self.catalog.has_rows(table) or not indexes.rebuilds(self.connection, relation):
             return False
-        return bool(self.connection.value("select has_schema_privilege(?, 'create')", [stage.schema]))
+        return self._may_create(stage)
+
+    def compares_quicker_staged(self, stage: TableName) -> bool:
+        """To compare a batch takes ten round trips."""
+        return self.connection.is_far and self._may_create(stage)
+
+    def _may_create(self, table: TableName) -> bool:
+        return bool(self.connection.value("select has_schema_privilege(?, 'create')", [table.schema]))
 
     @contextmanager
     def indexes_deferred(self, table: TableName) -> Iterator[None]:

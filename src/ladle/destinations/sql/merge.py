@@ -73,6 +73,9 @@ class MergeStage(SideTable):
         """Return whether a large input would get into the table sooner through this stage than batch by batch."""
         return self._db.tables.can_defer_indexes(self._table, self.name)
 
+    def upserts_quicker(self) -> bool:
+        return self._db.tables.compares_quicker_staged(self.name)
+
     def fill_empty(self, columns: Sequence[Column], staged: int) -> bool:
         """Move many rows into an empty table and build its indexes afterwards. If that will not do, change nothing."""
         db, target = self._db, Target(self._table, columns)

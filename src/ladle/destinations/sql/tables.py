@@ -53,6 +53,10 @@ class SqlTables(ABC):
         """Return whether the table is empty, and quicker to fill from that stage with `indexes_deferred`."""
         return False
 
+    def compares_quicker_staged(self, stage: TableName) -> bool:
+        """Return whether an upsert would end sooner by way of that stage than batch by batch."""
+        return False
+
     def indexes_deferred(self, table: TableName) -> AbstractContextManager[None]:
         """Build the table's indexes when the block ends, in its transaction, rather than keep them up row by row."""
         raise NotImplementedError
