@@ -282,6 +282,8 @@ class Planner:
             choice = Choice(declared.kind, f"the source has it as {self.declared[source].declared}")
         else:
             choice = choose(facts, context)
+            if source in self.declared and self.declared[source].kind is choice.kind:
+                choice = replace(choice, reason=f"the source has it as {self.declared[source].declared}")
         note = self._note_on_values(name, choice.kind, facts)
         if choice.surprising:
             advice = Message(" To read it, give ", ways_to_type(name, choice.types), ".") if choice.types else ""
