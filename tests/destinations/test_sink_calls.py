@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ladle
+from ladle.destinations.sink.writer import SinkWriter
 from ladle.flows.export import export
 from ladle.flows.file import find_flow
 from ladle.load import admin
@@ -119,6 +120,25 @@ def test_a_stop_records_the_calls_in_flight(file):
     sink.stops = False
     load([str(file)], sink, Options(), sink)
     assert (len(sink.calls), sorted(ids_by_key(sink.calls))) == (12, list(range(120)))
+
+
+def test_the_calls_in_flight_are_no_more_than_fit_in_memory(file, monkeypatch):
+    class Held(ladle.Sink):
+        name, batch_size, concurrency = "out", 100, 256
+
+        def write(self, batch):
+            assert load_waits.wait(30)
+
+    def record_first(writer, checkpoint, record=SinkWriter._record_first):
+        in_flight.append(len(writer._calls))
+        load_waits.set()
+        return record(writer, checkpoint)
+
+    in_flight, load_waits = [], threading.Event()
+    monkeypatch.setattr(SinkWriter, "_record_first", record_first)
+    file.write_text(numbered(3_000, name="x" * 5_000))
+    assert ladle.load(file, Held(), memory="256MB").written == 3_000
+    assert 1 < in_flight[0] == max(in_flight) < 30
 
 
 @pytest.mark.parametrize("concurrency", [0, 257, 2.0, True])

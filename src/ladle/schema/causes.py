@@ -67,6 +67,9 @@ class _Misfits:
     def _of_numbers(self) -> _Causes:
         column, spelling = self.column, self.rules.spelling
         widen = self._widening()
+        if self.rules.typed_numbers and self.style == numbers.COMMA:
+            twins = self.rules.typed_numbers.twins_among(self.values)
+            yield twins, "the column has it both as a number and as text, where its point stands for thousands"
         if not spelling:
             as_text = widen if column.declared else Message("; ", ways_to_type(column.name, (Kind.TEXT,)), " keeps it")
             yield self._like(r"\+\d+|-?0\d[\d.]*"), Message("as a number it would lose its first character", as_text)

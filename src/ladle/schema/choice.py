@@ -12,6 +12,7 @@ from ladle.schema.columns import DATETIMES, NUMBERS, Column, Kind
 from ladle.schema.convert import Rules, quoted
 from ladle.schema.datetimes import DAY_FIRST, LIKE_A_DATETIME, MONTH_FIRST
 from ladle.schema.evidence import Evidence, Example, Facts
+from ladle.schema.number_types import in_arrow_type
 from ladle.schema.numbers import COMMA, POINT, Shape
 from ladle.spellings import MONEY
 
@@ -91,11 +92,13 @@ def choose(facts: Facts, context: Context) -> Choice:
 
 
 def as_declared(column: Column, facts: Facts, rules: Rules) -> Column | None:
-    """Return a new column of a source table's own type, where its values alone would give another and it holds them."""
+    """Return a new column of its source's own type, where its values alone would give another and it holds them."""
     traits, families = rules.traits, [name for name, members in _FAMILIES.items() if _first(facts, members)]
     if column.kind is Kind.BOOLEAN and families == ["numbers"]:
         are_bits = not facts.keys() & {*Shape, fact.NO_BIT} - {Shape.INTEGER}
         return Column("", Kind.BOOLEAN) if are_bits else None
+    if column.kind in (Kind.INTEGER, Kind.FLOAT) and column.is_narrow and traits.keeps_number_types:
+        return in_arrow_type(column)
     if column.kind is not Kind.DECIMAL:
         return None if families else Column("", column.kind)
     if families not in ([], ["numbers"]) or fact.SCIENTIFIC in facts:
@@ -213,6 +216,8 @@ def _decimal_mark(facts: Facts, context: Context, kind: Kind | None) -> str | No
     if told := context.rules.options.decimal_mark:
         return told
     point, comma, either = (_first(facts, shapes) for shapes in (_ONLY_POINT, _ONLY_COMMA, _EITHER_MARK))
+    if fact.STRING in facts:
+        point = facts.get(fact.POINT_IN_STRING)
     if not either:
         return COMMA if comma and not (point and point < comma) else None
     if point and not comma:

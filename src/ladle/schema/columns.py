@@ -62,6 +62,11 @@ class Column:
     """Under `--widen`, why it can get no wider than that."""
 
     @property
+    def is_narrow(self) -> bool:
+        """Whether it is a number that holds less than the widest of its kind."""
+        return self.integers != INT64 or self.single or bool(self.precision)
+
+    @property
     def widest(self) -> "Column":
         return self.wider[-1] if self.wider else self
 
@@ -96,6 +101,8 @@ class Traits:
     """A decimal column with no precision holds any number, and takes one that is written with an exponent."""
     usual_scale: int | None = None
     """Where a decimal column needs a scale, a new one gets this unless a value needs more."""
+    keeps_number_types: bool = False
+    """A new column gets the integer, float or decimal type that its source declares, however narrow that is."""
     native_datetimes: bool = True
     """Otherwise dates and timestamps are ISO text, with or without a zone in any column."""
     holds_nan: bool = True

@@ -27,6 +27,7 @@ from ladle.schema.cells import (
 )
 from ladle.schema.columns import DATETIMES, NUMBERS, Column, Kind, Traits
 from ladle.schema.origin import Origin, is_of_cells
+from ladle.schema.typed_numbers import TypedNumbers
 from ladle.spellings import split_type
 
 TRUE_WORDS, _FALSE_WORDS = ("true", "t", "yes", "y", "on", "1"), ("false", "f", "no", "n", "off", "0")
@@ -45,6 +46,7 @@ class Rules:
     spelling: str = ""
     of_cells: bool = False
     """The column is a workbook's, where dates and numbers stand among text."""
+    typed_numbers: TypedNumbers | None = None
 
     def stating(self, stated: str) -> "Rules":
         """Return the rules for a column with that value of the option `type`."""
@@ -52,7 +54,9 @@ class Rules:
         return replace(self, kind=Kind(base), spelling=spelling)
 
     def of(self, field: pa.Field) -> "Rules":
-        return replace(self, of_cells=True) if is_of_cells(field) else self
+        """Return the rules with what the field tells of its values."""
+        of_cells, typed_numbers = is_of_cells(field), TypedNumbers.of(field)
+        return replace(self, of_cells=of_cells, typed_numbers=typed_numbers) if of_cells or typed_numbers else self
 
     def suits(self, column: Column) -> bool:
         """Return whether the column can hold what the spelling reads, if there is one."""
@@ -73,12 +77,14 @@ class Converted(NamedTuple):
 
 def convert(values: pa.Array, origin: Origin, column: Column, style: str | None, rules: Rules) -> Converted:
     """Convert the values for the column. `style` is its decimal mark or day order, if it has one."""
+    kind = rules.kind_read(column)
     if values.type == pa.string():
         values = without_words(values, tuple(rules.options.null_words))
+    if rules.typed_numbers and style == numbers.COMMA and origin is not Origin.CANONICAL and kind in NUMBERS:
+        values = rules.typed_numbers.with_commas(values)
     if not rules.spelling:
         return _convert(values, origin, column, style, rules)
     present, origin = present_texts(values, origin)
-    kind = rules.kind_read(column)
     if kind in NUMBERS:
         read = Amounts(present, rules.spelling, origin is Origin.CANONICAL).read(style or numbers.POINT)
     else:

@@ -53,6 +53,8 @@ SHORT_CODE, PADDED_CODE = "code .{}", "code .{}0"
 """With a digit filled in: a number such as 1.1, and one such as 1.10."""
 NEGATED = "({})"
 """With a `Shape` filled in: a number whose sign is written as in a ledger."""
+POINT_IN_STRING = "point in string"
+"""A string that is a number only with a decimal point. The format's own numbers tell nothing of its strings' mark."""
 NUMBERS_AS_TEXT = "numbers as text"
 CURRENCY = "currency "
 """Followed by its sign or code."""
@@ -187,6 +189,10 @@ def only_repeats(values: pa.Array, origin: Origin, known: Set[str], rules: Rules
 
 def _facts(values: pa.Array, origin: Origin, rules: Rules) -> Iterator[tuple[str, int]]:
     """Yield each fact with a row that shows it."""
+    if rules.typed_numbers:
+        is_number, rules = rules.typed_numbers.among(values), replace(rules, typed_numbers=None)
+        yield from _facts(keep(values, is_number), Origin.CANONICAL, rules)
+        values = keep(values, pc.invert(is_number))
     if rules.spelling:
         yield from _stated_facts(values, origin, rules)
         return
@@ -275,6 +281,8 @@ def _shapes_in(texts: pa.Array) -> Iterator[tuple[Shape, int]]:
 def _number_facts(texts: pa.Array, shapes: dict[Shape, int], origin: Origin, rules: Rules) -> Iterator[tuple[str, int]]:
     for shape, row in shapes.items():
         yield _AS_TYPED.get(shape, shape) if origin is Origin.CANONICAL else shape, row
+        if origin is Origin.LITERAL and not shape.comma:
+            yield POINT_IN_STRING, row
     if _has_floats(shapes):
         yield from _if_any(SCIENTIFIC, pc.invert(matches(texts, f"[^a-zA-Z]*(?:{numbers.SMALL_EXPONENT})?")))
     yield from _size_facts(texts, set(shapes), rules)

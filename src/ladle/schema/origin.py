@@ -15,13 +15,19 @@ class Origin(Enum):
     JSON = b"json"
     """Every value is a JSON object or array or, from a table's JSON column, any JSON text."""
 
-    def field(self, name: str, *, of_cells: bool = False) -> pa.Field:
-        """With `of_cells`, each value had a type of its own, as in a workbook."""
-        return pa.field(name, pa.string(), metadata={b"ladle": self.value} | ({b"cells": b""} if of_cells else {}))
+    def field(self, name: str, like: pa.Field | None = None, *, of_cells: bool = False) -> pa.Field:
+        """`like` is the field that the values were made from. All else that is known of that is kept."""
+        known = {b"cells": b""} if of_cells else like and like.metadata
+        return pa.field(name, pa.string(), metadata={**(known or {}), b"ladle": self.value})
 
     @classmethod
     def of(cls, field: pa.Field) -> "Origin":
         return cls((field.metadata or {}).get(b"ladle", b""))
+
+
+def of_cells(field: pa.Field) -> pa.Field:
+    """Return the field marked as a workbook's, or that of an export of rejects: its dates stand among text, as ISO."""
+    return field.with_metadata({**(field.metadata or {}), b"cells": b""})
 
 
 def is_of_cells(field: pa.Field) -> bool:

@@ -94,7 +94,13 @@ class Planner:
     has_parents: bool = False
     """It is flattened JSON, in which a null may stand for an object."""
     declared: Mapping[str, Column] = field(default_factory=dict)
-    """The columns' own types, in a source that is a table."""
+    """The columns' own types, where the source declares them."""
+
+    def joined(self, later: "Planner") -> "Planner":
+        """Return the planner for the inputs so far and a later one, which count as one for the types."""
+        declared = {name: column for name, column in self.declared.items() if later.declared.get(name) == column}
+        unnamed = {*self.unnamed, *later.unnamed}
+        return replace(self if self.comma_separated else later, unnamed=unnamed, declared=declared)
 
     def plan(self, evidence: Evidence) -> Plan:
         options = self.rules.options
@@ -292,7 +298,7 @@ class Planner:
             note = _joined(f"{source} is named {name}, to suit {self.rules.traits.name}.", note)
         settled = forced is Kind.TEXT or (not forced and (self.rules.options.all_text or fact.TEXT in facts))
         column, traits = Column(name, choice.kind), self.rules.traits
-        if declared and declared.precision:
+        if declared and declared.is_narrow:
             column = replace(declared, name=name)
         elif choice.kind is Kind.DECIMAL and traits.usual_scale and fact.LONG_FRACTION not in facts:
             precision = traits.max_decimal_digits[0] + traits.usual_scale

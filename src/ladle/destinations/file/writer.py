@@ -15,17 +15,14 @@ from ladle.schema import datetimes
 from ladle.schema.cells import per_distinct
 from ladle.schema.columns import Column, Kind
 from ladle.schema.convert import misfit_reason
+from ladle.schema.number_types import arrow_number_type
 
 if TYPE_CHECKING:
     from ladle.destinations.file.stage import FileStage
 
 _TYPES = {
-    Kind.INTEGER: pa.int64(),
-    Kind.FLOAT: pa.float64(),
     Kind.BOOLEAN: pa.bool_(),
-    Kind.DATE: pa.date32(),
-    Kind.TIMESTAMP: datetimes.NAIVE,
-    Kind.TIMESTAMPTZ: datetimes.INSTANT,
+    **datetimes.ARROW_TYPES,
     Kind.JSON: pa.json_(),
     Kind.TEXT: pa.string(),
     Kind.BINARY: pa.binary(),
@@ -79,10 +76,12 @@ class FileWriter(Writer):
 
 
 def schema_for(columns: Sequence[Column], file_format: FileFormat) -> pa.Schema:
-    return pa.schema(
-        (column.name, file_format.decimal_type(column) if column.kind is Kind.DECIMAL else _TYPES[column.kind])
-        for column in columns
-    )
+    def type_of(column: Column) -> pa.DataType:
+        if column.kind is Kind.DECIMAL:
+            return file_format.decimal_type(column)
+        return _TYPES.get(column.kind) or arrow_number_type(column)
+
+    return pa.schema((column.name, type_of(column)) for column in columns)
 
 
 def _cast(values: pa.Array, wanted: pa.DataType) -> pa.Array:

@@ -15,6 +15,7 @@ from ladle.formats.xlsx.strings import TooMuchText
 from ladle.formats.xlsx.workbook import Workbook
 from ladle.schema.cells import bounds, first_true, matches, per_distinct, try_cast
 from ladle.schema.names import MAX_COLUMNS
+from ladle.schema.numbers import GROUP_SPACES
 from ladle.units import MB, format_size
 
 _CELL = pa.struct({"column": pa.int64(), "text": pa.string(), "kind": pa.int64()})
@@ -31,7 +32,7 @@ _ROW = pa.schema(
 NO_ROWS = pa.RecordBatch.from_pylist([], _ROW)
 _SPACES, _DIGIT = r"[\t-\r\x1c-\x1f\x85\pZ]*", r"\p{Nd}"
 _DOTTED_DATE = _SPACES + r"(\d\d?\. ?\d\d?\. ?(\d\d){1,2}|\d{4}\.\d\d?\.\d\d?)".replace(r"\d", _DIGIT) + _SPACES
-_NUMBER = r"[-+(]?[$€£]?[.,]?\d[\d.,' \xa0]*(e[-+]?\d+)?[-%)]?".replace(r"\d", _DIGIT)
+_NUMBER = rf"[-+(\x{{2212}}]?[$€£]?[.,]?\d[\d.,{GROUP_SPACES}]*(e[-+]?\d+)?[-%)]?".replace(r"\d", _DIGIT)
 _LOOKS_TYPED = f"(?i){_SPACES}({_NUMBER}|true|false){_SPACES}"
 _MAX_TYPED_LENGTH = 99
 _MAX_SHARED_BYTES = 2 * MB
