@@ -23,8 +23,9 @@ def summary_lines(summary: Summary, run: Run, *, list_failed: bool = True) -> It
         yield from table_lines(summary, run.id)
         loaded = earlier = []
     if loaded:
-        size = sum(file.size or 0 for file in loaded)
-        yield f"Loaded {_named(loaded)} ({format_size(size)}) into {place}."
+        sizes = [file.size for file in loaded if file.size is not None]
+        size = f" ({format_size(sum(sizes))})" if sizes else ""
+        yield f"Loaded {_named(loaded)}{size} into {place}."
         yield f"  {accounting(sum((file.counts for file in loaded), Counts()))}"
         # An append inserts what it writes.
         if summary.changes and not is_file and run.flow.options.get("mode", "append") != "append":
@@ -42,6 +43,8 @@ def summary_lines(summary: Summary, run: Run, *, list_failed: bool = True) -> It
             yield from _listed(copies, run)
         if is_file:
             yield "  Nothing was written. To write the file anew, add --mode replace."
+        elif run.flow.options.get("from_table"):
+            yield "  It has no new rows. To load all of them once more, add --again."
         elif not loaded:
             yield "  Nothing was written. To load the same rows once more, name the file and add --again."
     if undone := files[Outcome.UNDONE]:
