@@ -136,6 +136,7 @@ def test_a_header_of_two_rows_is_joined(save, header, names):
         ("1,2,unknown\n2,5,3\n3,7,4\n", "no_header"),
         ("NV-4,safe\nNY-1,close\nNY-10,safe\n", "no_header"),
         ("Ada,2023-04-15\n", "no_header"),
+        ("Q1,,Q2,Q3,Q4,Q5\nAnswer,Other,Answer,Answer,Answer,Answer\nYes,,No,No,Yes,No\n", "skip_lines"),
         ("Ada,-\nBob,3\nCy,4\n", "no_header"),
     ],
 )

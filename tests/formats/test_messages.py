@@ -68,5 +68,6 @@ def test_the_files_text_is_a_value_and_options_are_ways(tmp_path, case):
 def test_each_option_that_a_message_names_exists():
     files = [path for package in (formats, sources) for path in Path(package.__file__).parent.rglob("*.py")]
     calls = (node for path in files for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Call))
-    named = {call.args[0].value for call in calls if ast.unparse(call.func) in ("Way", "Option")}
+    firsts = (call.args[0] for call in calls if ast.unparse(call.func) in ("Way", "Option"))
+    named = {first.value for first in firsts if isinstance(first, ast.Constant)}
     assert {"sheet", "member"} <= named <= USAGES.keys()

@@ -70,7 +70,8 @@ def _is_rival(grid: Grid, header: Row, row: Row, is_next: bool) -> bool:
         return False
     headings = grid.headings(row)  # a record may have a word such as `absent` in all of these, but hardly several
     heads_all = len(set(headings)) > 1 and len(headings) == len(grid.above_values(row))
-    return heads_all or (is_next and len(_spanned(header, row)) > 1)
+    spans, is_monotonous = len(_spanned(header, row)), 3 * len(set(filled(row))) <= len(filled(row))
+    return heads_all or (is_next and spans >= (1 if is_monotonous else 2))
 
 
 def _spanned(upper: Row, lower: Row) -> list[str]:
