@@ -18,11 +18,11 @@ from ladle.destinations.sql.dialect import split_name
 from ladle.errors import ConnectionLost, LadleError, LostRace, TableChanged, UsageError
 from ladle.load.checkpointing import give_up
 from ladle.load.context import LoadContext
-from ladle.load.direct import load_direct, load_each
+from ladle.load.direct import load_each
 from ladle.load.ordering import UpsertOrder
 from ladle.load.outcomes import what_is_in
 from ladle.load.output import load_output
-from ladle.load.staged import load_staged
+from ladle.load.staged import load_file, load_staged
 from ladle.load.storage import TableStorage
 from ladle.load.tracker import Tracker
 from ladle.messages import Text, Way
@@ -205,7 +205,7 @@ def _attempt(
         is_direct = not is_first_load and route_for(table, options) is Route.DIRECT
         if destination.address.output:
             return load_output(context, sources)
-        files = load_each(context, sources, _load_one) if is_direct else load_staged(context, sources)
+        files = load_each(context, sources, load_file) if is_direct else load_staged(context, sources)
     counts = sum((file.counts for file in files if file.outcome is Outcome.LOADED), Counts())
     if counts.written - counts.unchanged + counts.deleted > counts.unchanged // _STALE_STATISTICS:
         destination.analyze()
@@ -220,11 +220,6 @@ def _stages_first_load(destination: Destination, table: Table, sources: list[Sou
     # Files share a stage only if NULL can stand for a column that one of them lacks.
     can_share = options.mode == "append" and not any(column.defaulted for column in table.columns)
     return (len(sources) == 1 or can_share) and destination.merge_stage().fills_quicker()
-
-
-def _load_one(context: LoadContext, source: Source, group: str) -> FileSummary:
-    """Load a file directly, unless it is late: then it is staged, to see what it would change before it does."""
-    return load_staged(context, [source])[0] if context.order.is_late(source) else load_direct(context, source, group)
 
 
 def _reconcile(destination: Destination, sources: list[Source]) -> TableStorage:
