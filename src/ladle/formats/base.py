@@ -16,6 +16,7 @@ from ladle.formats.tags import Tag
 from ladle.messages import Message, Option, Value, Way
 from ladle.options import Options
 from ladle.schema.cells import as_array
+from ladle.schema.columns import Column
 
 RAISE_MAX_RECORD = Message("To load it, raise ", Way("max_record"), ", and ", Option("memory"), " with it")
 
@@ -118,6 +119,8 @@ class Layout:
     """What the user should be told about how the file was read."""
     unnamed: frozenset[str] = frozenset()
     """Trailing columns that have no name in the file. They are dropped if they hold no value."""
+    number_types: Mapping[str, Column] = MappingProxyType({})
+    """The number columns whose type the file declares."""
     comma_separated = False
     is_tagged = False
     """It is an export of rejects. That is known once a chunk with a tag is parsed."""

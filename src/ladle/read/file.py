@@ -19,7 +19,7 @@ from ladle.options import Options
 from ladle.read.budget import Budget
 from ladle.read.input import Head, Input, InputChunk
 from ladle.schema.names import fold
-from ladle.schema.origin import Origin
+from ladle.schema.origin import Origin, of_cells
 from ladle.sources import Source
 from ladle.sources.content import Content
 from ladle.units import KB
@@ -131,7 +131,9 @@ class FileInput(Input):
         if any(Tag.find(str(cell)) for cell in rows[TAG_COLUMN]):
             self.layout.is_tagged = True
         rows = rows.drop_columns(TAG_COLUMN)
-        return rows if self.layout.keyed else guard.remove(rows)
+        if not self.layout.keyed:
+            return guard.remove(rows)
+        return pa.record_batch(rows.columns, schema=pa.schema(map(of_cells, rows.schema))) if rows.num_columns else rows
 
     def _with_partition(self, records: Records) -> Records:
         """Add the columns that the file's folders name, unless it has them itself."""

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -17,7 +17,8 @@ from ladle.formats.xlsx.raw import letters_of
 from ladle.formats.xlsx.sheet import Row, rows_of
 from ladle.options import Options
 from ladle.schema.cells import split_evenly
-from ladle.schema.origin import Origin
+from ladle.schema.origin import Origin, of_cells
+from ladle.schema.typed_numbers import with_typed_numbers
 
 _JSON_TOKEN = re.compile(r"true|false|-?\d[\d.e+-]*")
 
@@ -38,9 +39,8 @@ def to_records(
         cells = list(_by_column(rows["cells"], list(names)))
     fields, columns = [], []
     for name, (texts, kinds) in zip(names.values(), cells, strict=True):
-        values, origin = _typed(texts, kinds.unique().drop_null().to_pylist())
-        fields.append(origin.field(name, of_cells=True) if origin else pa.field(name, values.type))
-        columns.append(values)
+        fields.append(field := _field(name, texts, kinds))
+        columns.append(pa.nulls(len(texts)) if field.type == pa.null() else texts)
     return Records(pa.record_batch(columns, schema=pa.schema(fields)), SheetLocations(rows, names), rejects, skipped)
 
 
@@ -54,14 +54,14 @@ def _by_column(cells: pa.ListArray, wanted: list[int]) -> Iterator[tuple[pa.Arra
         yield texts.take(part), kinds.take(part)
 
 
-def _typed(texts: pa.Array, kinds: Collection[Kind]) -> tuple[pa.Array, Origin | None]:
-    if not kinds:
-        return pa.nulls(len(texts)), None
-    if Kind.CODE in kinds:
-        return texts, Origin.LITERAL
-    if Kind.WORDS in kinds and Kind.NUMBER not in kinds:
-        return texts, Origin.WRITTEN
-    return texts, Origin.CANONICAL
+def _field(name: str, texts: pa.Array, kinds: pa.Array) -> pa.Field:
+    if not (found := kinds.unique().drop_null().to_pylist()):
+        return pa.field(name, pa.null())
+    if Kind.CODE in found:
+        numbers = texts.filter(pc.equal(kinds, Kind.NUMBER.value))
+        return of_cells(with_typed_numbers(Origin.LITERAL.field(name), texts, numbers))
+    origin = Origin.WRITTEN if Kind.WORDS in found and Kind.NUMBER not in found else Origin.CANONICAL
+    return of_cells(origin.field(name))
 
 
 def _unsaved(row: Row) -> str:
