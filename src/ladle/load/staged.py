@@ -191,8 +191,7 @@ class _Staging:
         self._check_same_table(checkpoint)
         admit(comparison, checkpoint, own)
         self.filled, self.evidence = filled, merge(self.evidence, found, later_has_rows=False)
-        earlier = self.planner or own
-        self.planner = replace(earlier if earlier.comma_separated else own, unnamed={*earlier.unnamed, *own.unnamed})
+        self.planner = (self.planner or own).joined(own)
         self.earlier.add(checkpoint)
         return checkpoint
 
