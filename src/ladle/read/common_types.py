@@ -48,8 +48,7 @@ def survey_all(reader: BatchReader, files: Callable[[], Iterator[Input]]) -> Fin
         # ladle: ignore[unbounded-accumulator] a source stands for at most MAX_FILES
         ends.append(state.position.body or state.position)
         notes |= dict.fromkeys(file.layout.notes)
-        unnamed = {*planner.unnamed, *(common.unnamed if common else ())}
-        common = replace(common if common and common.comma_separated else planner, unnamed=unnamed)
+        common = (common or planner).joined(planner)
     assert common and digits
     plan = common.plan(evidence) if evidence else Plan([])
     if not digits.covers(plan):
