@@ -12,6 +12,7 @@ from ladle.errors import BadFile
 from ladle.formats.flattening import MAX_LEVELS
 from ladle.load import admin
 from tests.formats.reading import read, read_every_way
+from tests.rehearse.test_growth import grow
 
 
 def lines(*records):
@@ -59,6 +60,13 @@ def test_too_many_paths_are_refused_unless_their_object_is_left_out(save):
     with pytest.raises(BadFile, match=r"2,000 paths.*--type"):
         read(path, flatten=True)
     assert len(read(path, flatten=True, exclude="a").columns) == 1003
+
+
+def test_a_rehearsal_gives_a_nested_key_new_values(save):
+    path = save(*({"who": {"code": code, "tags": [{"code": 1}]}} for code in (1, 2)))
+    path.write_bytes(grow(path.name, path.read_bytes(), 3, [["who_code"]], flatten=True))
+    result = read(path, flatten=True)
+    assert (result.column("who_code"), set(result.column("who_tags"))) == (list("123456"), {'[{"code":1}]'})
 
 
 def test_a_key_that_repeats_inside_an_object_rejects_its_record(tmp_path):

@@ -15,13 +15,11 @@ from ladle.formats.json.flatten import Flattener
 from ladle.formats.json.keys import Keys, without_repeats
 from ladle.formats.json.syntax import BadRecord, compact, members
 from ladle.formats.json.uniform import Template
-from ladle.formats.json.window import BLOCK_BYTES, Window
+from ladle.formats.json.window import Window
 
 _BYTES_PER_CELL, _BYTES_PER_VALUE = 4, 12
 """The memory besides the text: of each cell, even an absent one, and of each value while the columns are made."""
 _MAX_RUN = 512
-_MAX_DECODED_BYTES = 4 * BLOCK_BYTES
-"""A larger record is read member by member, which stops at the limit on keys."""
 
 
 class BatchBuilder:
@@ -83,7 +81,7 @@ class BatchBuilder:
         try:
             while taken < len(records) and (room := self.room()):
                 run = records[taken : taken + min(room, self._run)]
-                if len(run[0]) <= _MAX_DECODED_BYTES and (rows := self._decoder.decode(run)):
+                if rows := self._decoder.decode(run):
                     self.batch.add(rows)
                     self.batch.records += len(run)
                     self._run, taken = min(2 * self._run, _MAX_RUN), taken + len(run)

@@ -22,6 +22,8 @@ _decode_dict = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _NEEDS_ESCAPE = re.compile(r'["\\\x00-\x1f]')
 _MAX_KEYS_PER_MEMBER = 3
 """A key that a record lacks costs a struct about a third of what one that it has costs a dict."""
+_MAX_KEYS = 200_000
+"""A record that may have more is left to be read member by member, which stops at the limit on columns."""
 _MIN_STRUCTS = 64
 """Runs are short while new keys still turn up, each of which would need a new type."""
 
@@ -42,10 +44,13 @@ class RunDecoder:
         """Like `decode`, for that many lines that each end in a line feed."""
         return self._decode(b"[0%b%b0]" % (_BETWEEN, lines.replace(b"\n", _BETWEEN)), count)
 
-    def _decode(self, run: bytes, count: int) -> Rows | None:
+    def _decode(self, text: bytes, count: int) -> Rows | None:
         as_structs = self._is_dense and count >= _MIN_STRUCTS and self._make_struct()
         try:
-            items = (self._decoder if as_structs else _DICTS).decode(text := compact(run))
+            text = compact(text)
+            if len(text) > 5 * _MAX_KEYS and text.count(b'":') > _MAX_KEYS:
+                return None
+            items = (self._decoder if as_structs else _DICTS).decode(text)
             if len(items) != 2 * count + 3 or items[1::2].count(_BORDER) != count + 1:
                 return None
             _check_no_key_repeats(items, text)

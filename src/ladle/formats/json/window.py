@@ -24,8 +24,7 @@ class Window:
         self._pieces = pieces
         self._behind: list[memoryview] = []
         self._text = b""
-        self._start = self._at = 0
-        """The text between these two is passed, and not yet in `_behind`."""
+        self._at = 0
 
     def ahead(self, size: int) -> bytes:
         """Return the next `size` bytes, or fewer at the end, without advancing."""
@@ -36,7 +35,7 @@ class Window:
                 missing -= len(piece)
             if more:
                 self._let_go()
-                self._text, self._start, self._at = b"".join([self._text[self._at :], *more]), 0, 0
+                self._text = b"".join([self._text, *more])
         return self._text[self._at : self._at + size]
 
     def block(self) -> bytes:
@@ -70,8 +69,9 @@ class Window:
         return text
 
     def _let_go(self) -> None:
-        self._behind.append(memoryview(self._text)[self._start : self._at])
-        self._start = self._at
+        if self._at:
+            self._behind.append(memoryview(self._text)[: self._at])
+            self._text, self._at = self._text[self._at :], 0
 
 
 def read_pieces(stream: BinaryIO) -> Generator[bytes, None, None]:

@@ -15,7 +15,7 @@ from ladle.errors import BadFile
 from ladle.formats.base import RAISE_MAX_RECORD, Chunk, Content, Cursor, Reader, Records
 from ladle.formats.flattening import Flattening
 from ladle.formats.parquet.column_groups import needs_nanoseconds, read_row_group
-from ladle.formats.parquet.flatten import flat_names, leaves
+from ladle.formats.parquet.flatten import column_names, leaves, no_rows
 from ladle.formats.parquet.locations import BatchLocations
 from ladle.formats.parquet.pages import ColumnChunk
 from ladle.formats.parquet.plan import Plan, Planner
@@ -24,7 +24,7 @@ from ladle.formats.parquet.values import is_variant, spell_intervals, to_column
 from ladle.formats.spool import spooling
 from ladle.messages import Value, Way
 from ladle.options import Options
-from ladle.schema.names import MAX_COLUMNS, fold, header_names
+from ladle.schema.names import MAX_COLUMNS, fold
 from ladle.units import MB, counted, format_size
 
 _BYTES_PER_ARRAY = 500
@@ -54,12 +54,8 @@ class ParquetReader(Reader):
                     "Export the columns that you need."
                 )
             self.intervals = {leaf.path for leaf in parquet.schema if leaf.converted_type == "INTERVAL"}
-            self._flattening, empty = Flattening(options) if options.flatten else None, self._no_rows()
-            self.names = (
-                flat_names(self._flattening, empty, content.name)
-                if self._flattening
-                else header_names(self.schema.names)
-            )
+            self._flattening, empty = Flattening(options) if options.flatten else None, no_rows(self.schema)
+            self.names = column_names(self._flattening, empty, content.name)
             self._refuse_variants(self._flat(empty).schema)
             groups = [self.metadata.row_group(number) for number in range(self.metadata.num_row_groups)]
             self.group_rows = [group.num_rows for group in groups]
@@ -74,7 +70,7 @@ class ParquetReader(Reader):
         done, size = start.offset, 0.0
         batches: list[pa.RecordBatch] = []
         if not self.length and not start.offset:
-            yield self._chunk([self._no_rows()], 0)
+            yield self._chunk([no_rows(self.schema)], 0)
         with self._reading():
             for batch, weight in self._batches(stream, start.offset, batch_bytes):
                 if batches and batch.schema != batches[0].schema:  # a row group's timestamps need another unit
@@ -182,9 +178,6 @@ class ParquetReader(Reader):
         if rows.nbytes > self.options.max_record:
             self._check_sizes(rows, locations.first_row)
         return Records(rows, locations)
-
-    def _no_rows(self) -> pa.RecordBatch:
-        return pa.record_batch([pa.nulls(0, kind) for kind in self.schema.types], schema=self.schema)
 
     def _flat(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """Return the batch with the columns that it gives, under their names."""

@@ -1,6 +1,7 @@
 """Grows a Parquet file for a rehearsal, with its own schema and codec."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -8,9 +9,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ladle.formats.base import Reader
+from ladle.formats.flattening import Flattening, Path
 from ladle.formats.growth import Copier, as_bytes
 from ladle.formats.growth.keys import Numbered, Series
-from ladle.schema.names import header_names
+from ladle.formats.parquet.flatten import column_names, leaves, no_rows
 from ladle.units import MB
 
 _BATCH_BYTES = 4 * MB
@@ -24,15 +26,18 @@ class ParquetCopier(Copier[Reader]):
         with self.content.file() as stream:
             file = pq.ParquetFile(stream)
             self._metadata, self._schema = file.metadata, file.schema_arrow
-        names = header_names(self._schema.names)
-        self._series = {place: self.keys[name] for place, name in enumerate(names) if name in self.keys}
+        rules = Flattening(reader.options) if reader.options.flatten else None
+        empty = no_rows(self._schema)
+        paths = (path for path, _ in leaves(rules, empty.schema.names, empty.columns))
+        named = zip(paths, column_names(rules, empty, self.content.name), strict=True)
+        self._series = {path: self.keys[name] for path, name in named if name in self.keys}
         self._batch_rows = 256  # until the width of a row is known
         for batch in self._batches():
             self.rows += len(batch)
             self.data_bytes += batch.nbytes
-            for place, series in self._series.items():
-                for value in as_bytes(batch[place]):
-                    series.format_of(value)
+            for path, values in leaves(rules, batch.schema.names, batch.columns):
+                for value in as_bytes(values) if path in self._series else ():
+                    self._series[path].format_of(value)
         self._batch_rows = self._rows_in(_BATCH_BYTES)
 
     def write(self, times: int, out: BinaryIO) -> None:
@@ -59,10 +64,9 @@ class ParquetCopier(Copier[Reader]):
             for batch in self._batches():
                 if at_once > 1:
                     batch = batch.take(pa.array(list(range(len(batch))) * min(at_once, times - done)))
-                columns = batch.columns
-                for place, series in self._series.items():
-                    columns[place] = _renewed(columns[place], series, number).cast(schema.types[place])
-                yield pa.record_batch(columns, schema=schema)
+                for path, series in self._series.items():
+                    batch = _changed(batch, path, partial(_renewed, series=series, first=number))
+                yield batch.cast(schema)
                 number += len(batch)
 
     def _batches(self) -> Iterator[pa.RecordBatch]:
@@ -75,15 +79,35 @@ class ParquetCopier(Copier[Reader]):
 
     def _schema_for(self, times: int) -> pa.Schema:
         """Return the schema, with each key's type widened if its new values need that."""
-        schema = self._schema
-        for place, series in self._series.items():
-            field = schema.field(place)
-            if pa.types.is_dictionary(field.type):
-                schema = schema.set(place, field.with_type(field.type.value_type))
-            elif pa.types.is_integer(field.type) and isinstance(series, Numbered):
-                too_narrow = field.type.bit_width <= min(32, series[times * self.rows].bit_length())
-                schema = schema.set(place, field.with_type(pa.int64())) if too_narrow else schema
-        return schema
+        empty = no_rows(self._schema)
+        for path, series in self._series.items():
+            empty = _changed(empty, path, partial(_widened, series=series, rows=times * self.rows))
+        return empty.schema.with_metadata(self._schema.metadata or {})
+
+
+def _changed(rows: pa.RecordBatch, path: Path, change: Callable[[pa.Array], pa.Array]) -> pa.RecordBatch:
+    """Return the rows with other values in one column, which may be the field of a struct."""
+
+    def changed(values: pa.Array, path: Path) -> pa.Array:
+        if not path:
+            return change(values)
+        columns, at = list(map(values.field, range(values.type.num_fields))), values.type.names.index(path[0])
+        columns[at] = changed(columns[at], path[1:])
+        fields = [field.with_type(column.type) for field, column in zip(values.type, columns, strict=True)]
+        return pa.StructArray.from_arrays(columns, fields=fields, mask=values.is_null())
+
+    return pa.RecordBatch.from_struct_array(changed(rows.to_struct_array(), path))
+
+
+def _widened(column: pa.Array, series: Series, rows: int) -> pa.Array:
+    if pa.types.is_dictionary(column.type):
+        return column.dictionary_decode()
+    is_counted = pa.types.is_integer(column.type) and isinstance(series, Numbered)
+    return (
+        column.cast(pa.int64())
+        if is_counted and column.type.bit_width <= min(32, series[rows].bit_length())
+        else column
+    )
 
 
 def _renewed(column: pa.Array, series: Series, first: int) -> pa.Array:

@@ -11,8 +11,12 @@ from ladle.formats.parquet.values import is_variant
 from ladle.schema.names import MAX_COLUMNS, fold, header_names
 
 
-def flat_names(rules: Flattening, empty: pa.RecordBatch, source: str) -> list[str]:
-    """Return the names that such a batch has once flattened, or raise if they cannot be a table's."""
+def no_rows(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.record_batch([pa.nulls(0, kind) for kind in schema.types], schema=schema)
+
+
+def column_names(rules: Flattening | None, empty: pa.RecordBatch, source: str) -> list[str]:
+    """Return the names of the columns that such a batch gives, or raise if they cannot be a table's."""
     paths = [path for path, _ in islice(leaves(rules, empty.schema.names, empty.columns), MAX_COLUMNS + 1)]
     firsts: dict[str, Path] = {}
     for path in paths:
