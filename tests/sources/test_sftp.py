@@ -58,6 +58,7 @@ def flow(sftp, sqlite, tmp_path, monkeypatch):
         ("sftp://ann@example.com:pw@host/#1", "sftp://ann@example.com@host/#1"),
         ("sftp://:pw@[::1]/a@b", "sftp://[::1]/a@b"),
         ("sftp://ann:p/w@host/a", "sftp://..."),
+        ("sftp://ann:12/w@host/a", "sftp://..."),
     ],
 )
 def test_the_user_is_shown_and_the_password_is_not(url, shown):

@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ladle.destinations.address import Address
+from ladle.destinations.address import SCHEMES, Address
 from ladle.errors import UsageError
 from ladle.flows.flow import Flow
 from ladle.flows.variables import names_in, written_part
-from ladle.sources import holds_secret, is_url, public_name
+from ladle.sources import holds_secret, is_url, public_name, scheme_of
 
 NEEDED_TO_LOAD = ("source", "destination", "options")
 _OUTBOUND = ("alert", "ping", "receipt_url")
@@ -17,9 +17,7 @@ _OUTBOUND = ("alert", "ping", "receipt_url")
 def storable(flow: Flow) -> Flow:
     """Return the flow without secrets and Python objects. Its `withheld` names the keys that were changed."""
     public: dict[str, Any] = {
-        "source": [
-            (_public_database if flow.options.get("from_table") else _public_source)(name) for name in flow.source
-        ],
+        "source": [(_public_database if _is_database(flow, name) else _public_source)(name) for name in flow.source],
         "destination": flow.destination if "destination" in flow.withheld else _public_destination(flow.destination),
         "options": {name: _public_option(value) for name, value in flow.options.items()},
     }
@@ -79,6 +77,10 @@ def _public_destination(dest: str) -> str:
         return _public_source(dest)
     address = Address.parse(written_part(dest))
     return address.shown if address.has_password else dest
+
+
+def _is_database(flow: Flow, name: str) -> bool:
+    return bool(flow.options.get("from_table")) or scheme_of(name).partition("+")[0] in SCHEMES
 
 
 def _public_database(name: str) -> str:

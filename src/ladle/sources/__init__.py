@@ -46,6 +46,7 @@ _HOST = r"(?:[^/?#]*@)?(?P<host>(?:\[[0-9a-f:.]+\]|[^/?#@:\[\]]*)(?::\d+)?)"
 _URL = re.compile(rf"{_HOST}(?P<path>/[^?#]*)?(?:[?#].*)?", re.IGNORECASE | re.DOTALL)
 # In a glob, `#` is a plain character and `?` a wildcard, unless it starts something like a query.
 _GLOB_URL = re.compile(rf"{_HOST}(?P<path>/.*?)?(?:\?[\w-]+=.*)?", re.IGNORECASE | re.DOTALL)
+_PASSWORD_LIKE_A_PORT = re.compile(r"[^/@]*:\d+/.*@[^/]*/", re.DOTALL)
 
 
 def scheme_of(name: str) -> str:
@@ -90,7 +91,7 @@ def public_name(name: str) -> str:
         return name
     found = (_GLOB_URL if can_list(name) else _URL).fullmatch(name, scheme.end())
     # With a bare `/`, `?` or `#` in its password, a URL does not parse, and any part of it may be secret.
-    if not found:
+    if not found or (is_on_file_server(name) and _PASSWORD_LIKE_A_PORT.match(name, scheme.end())):
         return scheme[0] + _HIDDEN
     start, end = secret_login(name)
     return name[:start] + name[end : max(found.end("host"), found.end("path"))]
