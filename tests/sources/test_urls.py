@@ -38,7 +38,7 @@ def test_no_password_shows_however_it_is_written(scheme, before, after):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("postgresql://ann:hush@127.0.0.1/db", "no source that ladle reads"),
+        ("postgresql://ann:hush@127.0.0.1/db", "is a database"),
         ("s3://key:hush@bucket/a.csv", "AWS_ACCESS_KEY_ID"),
         ("https://ann:hush/x@127.0.0.1/a.csv", "%2F"),
         ("", "empty"),
