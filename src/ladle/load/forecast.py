@@ -69,8 +69,7 @@ class Forecast:
         found, first = part.survey.evidence, self._planner or planner
         self._has_same_columns &= not self._parts or found.keys() == self._evidence.keys()
         self._evidence = merge(self._evidence, found, later_has_rows=False)
-        unnamed = {*first.unnamed, *planner.unnamed}
-        self._planner = replace(first if first.comma_separated else planner, unnamed=unnamed)
+        self._planner = first.joined(planner)
         self._parts[source] = part._replace(survey=replace(part.survey, evidence={}, sample=None))
 
     def counts(self) -> Counts | None:

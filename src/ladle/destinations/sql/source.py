@@ -94,12 +94,13 @@ class SqlSource(ABC):
         """Return an expression of text that is equal in two rows only if all their values are."""
 
     def declared(self, column: Column) -> Column:
-        """Return the column's kind, with a decimal's digits if the database holds its values to them."""
+        """Return the column's kind, with its size as a number if the database holds its values to that."""
         kind = Kind.TEXT if column.kind is Kind.OTHER else column.kind
-        is_sized = kind is Kind.DECIMAL and self.connection.dialect.traits.exact_decimals
-        if is_sized and not column.declared.lower().startswith(("float", "double", "hugeint", "uhugeint")):
+        if not self.connection.dialect.traits.exact_decimals:  # SQLite heeds no size
+            return Column(column.name, kind, column.declared)
+        if kind is Kind.DECIMAL and not column.declared.lower().startswith(("float", "double", "hugeint", "uhugeint")):
             return Column(column.name, kind, column.declared, precision=column.precision, scale=column.scale or 0)
-        return Column(column.name, kind, column.declared)
+        return Column(column.name, kind, column.declared, integers=column.integers, single=column.single)
 
     def size_of(self, column: Column) -> str:
         """Return SQL for the bytes of a value whose field has any length."""
