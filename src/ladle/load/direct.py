@@ -85,6 +85,7 @@ class _Files:
         for member, checkpoint in zip(bundle.members, finished, strict=False):
             context.tracker.reached(Phase.WRITING, member.file, checkpoint)
             self._end(member.file.source, outcomes.loaded(member.file.source, checkpoint))
+        context.tracker.forget_checkpoint()
         return taken if len(finished) == len(bundle.members) else 0
 
     def _end(self, source: Source, summary: FileSummary) -> None:

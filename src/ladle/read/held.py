@@ -35,7 +35,7 @@ class HeldInput(Input):
         self._file.close()
 
     def chunks(self, start: Position, batch_bytes: int) -> Generator[InputChunk, None, None]:
-        is_held = self._chunks and not start.offset
+        is_held = self._chunks and not start.offset and batch_bytes >= self.held_bytes
         yield from self._chunks if is_held else self._file.chunks(start, batch_bytes)
 
     def reject_unended_record(self, reject: bool) -> None:
