@@ -242,7 +242,7 @@ def test_sparse_records_make_small_chunks(save):
     path = save('{"k0":1}\n' * 3000 + "".join(f'{{"k{number % 300}":{number}}}\n' for number in range(3000)))
     result = read(path, 200_000, places=False)
     assert result.rows[3000:] == [{f"k{number % 300}": str(number)} for number in range(3000)]
-    assert result.largest_chunk < 300_000
+    assert result.largest_chunk < 2 * 200_000  # absent integers, in place of the text that a chunk also holds
 
 
 def test_records_written_alike_take_the_fast_path(save, monkeypatch):

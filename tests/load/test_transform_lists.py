@@ -43,8 +43,9 @@ def test_the_counts_add_up_and_each_row_has_the_line_of_its_record(db):
 
 def test_a_generator_may_yield_one_dict_again_and_its_exception_rejects_the_whole_record(sqlite):
     def letters(row):
-        for row["letter"] in row["name"]:
-            assert row["letter"] != "!"
+        for letter in row["name"]:
+            assert letter != "!"
+            row["letter"] = letter
             yield row
 
     sqlite.load("id,name\n1,ab\n2,c!\n", transform=letters)

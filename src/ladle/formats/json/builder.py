@@ -18,7 +18,10 @@ from ladle.formats.json.uniform import Template
 from ladle.formats.json.window import Window
 
 _BYTES_PER_CELL, _BYTES_PER_VALUE = 4, 12
-"""The memory besides the text: of each cell, even an absent one, and of each value while the columns are made."""
+"""The memory besides the text: of each cell, even an absent one, and of each value while the columns are made.
+
+An absent integer takes twice that, in the room that the budget has for text, of which sparse records have little.
+"""
 _MAX_RUN = 512
 
 

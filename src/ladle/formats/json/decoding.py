@@ -34,7 +34,7 @@ class RunDecoder:
         self._columns, self._flattener = columns, flattener
         self._is_dense = False
         self._struct: Any = None
-        self._struct_keys = 0
+        self._struct_keys, self._decoder = 0, _DICTS
 
     def decode(self, records: Sequence[Any]) -> Rows | None:
         """Return the records' rows, or None unless each is valid and has some known keys, none of them twice."""
@@ -100,7 +100,7 @@ def _split(text: bytes) -> dict[str, Any]:
 
 
 def _check_no_key_repeats(decoded: Any, compact_text: bytes) -> None:
-    """msgspec keeps only the last value of a repeated key, so it writes less back. So it does for needless escapes."""
-    again = _encode(decoded)
+    """msgspec keeps only the last value of a repeated key, and so writes fewer quotes back."""
+    again = _encode(decoded)  # the lengths are quicker to compare, but also differ where a key has a needless escape
     if len(again) != len(compact_text) and again.count(b'"') != compact_text.count(b'"'):
         raise ValueError("a key repeats")
