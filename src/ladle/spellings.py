@@ -10,6 +10,7 @@ MONEY, PERCENT, EPOCH, EPOCH_MS = "money", "percent", "epoch", "epoch-ms"
 _DATETIMES = ("date", "timestamp", "timestamptz")
 _DIRECTIVES = "aAbBdfGHIjmMpSuUVwWyYzZ%"
 _SHORTHANDS = {
+    **{f"%-{letter}": f"%{letter}" for letter in "dHIjmMS"},
     "%c": "%a %b %d %H:%M:%S %Y",
     "%D": "%m/%d/%y",
     "%e": "%d",
@@ -37,7 +38,7 @@ def split_type(word: str) -> tuple[str, str]:
 @lru_cache(maxsize=256)
 def tokens_of(pattern: str) -> tuple[str, ...]:
     """Return a pattern's directives and the runs of text between them, with shorthands such as %F written out."""
-    written_out = re.sub("%.", lambda found: _SHORTHANDS.get(found[0], found[0]), pattern.strip())
+    written_out = re.sub("%-?.", lambda found: _SHORTHANDS.get(found[0], found[0]), pattern.strip())
     return tuple(re.findall(r"(?s)%.?|[^%]+", written_out))
 
 

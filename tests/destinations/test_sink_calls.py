@@ -5,6 +5,7 @@ import json
 import subprocess
 import sys
 import threading
+import time
 import tomllib
 from pathlib import Path
 
@@ -20,6 +21,10 @@ from ladle.load import admin
 from ladle.load.run import load
 from ladle.options import Options
 from ladle.report import Watcher
+from ladle.runs.history.database import open_history
+from ladle.runs.history.runs import list_runs
+from ladle.runs.worker.reloader import FlowReloader
+from ladle.runs.worker.scheduler import fire_schedules
 from tests.destinations.test_sink import ids_by_key
 from tests.support.databases import numbered
 
@@ -181,6 +186,21 @@ def test_a_flows_sink_is_restarted_after_a_kill_and_made_only_by_the_load(file):
     assert [(reject.line, reject.reason) for reject in admin.rejects(find_flow("f").dest())] == [(5, "no")]
     assert Path("made").read_text() == "xx"
     assert tomllib.loads(export(find_flow("f")))["flows"]["f"]["sink"] == f"{file.parent}/out.py:Out"
+
+
+def test_a_scheduled_sink_gets_each_nights_new_rows_once(file):
+    write_flow(keys='sink = "out.py:Out"\nschedule = "0 0 1 1 *"\nschedule_zone = "UTC"\nalert = "none"')
+    with open_history() as history:
+        flows = FlowReloader(history, Path("ladle.toml").absolute, needs_a_flow=True).current().unattended
+        fire_schedules(history, flows)
+        for rows in (120, 120, 135):
+            file.write_text(numbered(rows))
+            history.change("update schedules set due = ?", time.time() - 1)
+            fire_schedules(history, flows)
+            assert command("worker", "--until-empty").returncode == 0
+            calls = map(json.loads, Path("calls").read_text().splitlines())
+            assert sorted(row["id"] for _, some in calls for row in some) == list(range(rows))
+        assert [run.state for run in list_runs(history)] == ["succeeded"] * 3
 
 
 @pytest.mark.parametrize("error", ["ValueError", "ladle.BadFile"])

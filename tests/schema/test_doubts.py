@@ -53,6 +53,17 @@ def test_money_with_a_point_before_three_digits_needs_its_mark(sqlite):
     assert sqlite.column("select v from t") == [1200, 950]
 
 
+@pytest.mark.parametrize(("value", "spelling"), [("1,799 €", "money"), ("-3,125%", "percent")])
+def test_three_digits_between_a_comma_and_a_unit_need_their_mark(sqlite, value, spelling):
+    with pytest.raises(Ambiguous, match="thousands or a fraction"):
+        sqlite.load(f'id,v\n1,"{value}"\n', type={"v": f"decimal:{spelling}"})
+
+
+def test_a_pattern_may_mark_its_unpadded_numbers(sqlite):
+    sqlite.load("id,v\n1,1/2/2024 %-d\n", type={"v": "date:%-d/%-m/%Y %%-d"})
+    assert sqlite.column("select v from t") == ["2024-02-01"]
+
+
 def test_several_currencies_get_a_note(sqlite):
     [note] = sqlite.load("id,v\n1,$5\n2,$6\n3,7 €\n", type={"v": "decimal:money"}).notes
     assert "“$5” on line 2 and “7 €” on line 4" in note

@@ -12,6 +12,7 @@ from ladle.load.comparison import Comparison
 from ladle.load.context import LoadContext
 from ladle.load.identity import Done
 from ladle.load.staged import load_staged
+from ladle.messages import Way
 from ladle.report import FileSummary
 from ladle.sources import Source
 from ladle.sources.base import check_size
@@ -33,6 +34,13 @@ def already_written(context: LoadContext, sources: Sequence[Source]) -> dict[Sou
     address, output = destination.address, destination.output
     if output.exists() and any(source.path and source.path.samefile(output) for source in sources):
         raise UsageError(f"{address.shown} is both a source and the destination. Write to a file in another place.")
+    if output.exists() and all(source.path and _is_export(context, source) for source in sources):
+        raise Refused(
+            f"{sources[0].name} holds only fixed rejects, and {address.shown} is never added to. "
+            "Write them to a new file, or fix them in the source and load that with ",
+            Way("mode", "replace"),
+            ".",
+        )
     if context.storage.current is None:
         return {}
     if not destination.stage().is_published():
@@ -46,6 +54,11 @@ def already_written(context: LoadContext, sources: Sequence[Source]) -> dict[Sou
     if len({done.checkpoint.id for done in written.values()}) < context.ledger.count_finished():
         raise file_exists(address)
     return written
+
+
+def _is_export(context: LoadContext, source: Source) -> bool:
+    with context.open(source) as file:
+        return bool(file.first_records()) and file.layout.is_tagged
 
 
 def _earlier_load(context: LoadContext, source: Source) -> Done | None:

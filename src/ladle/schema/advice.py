@@ -15,6 +15,7 @@ from ladle.spellings import EPOCH, EPOCH_MS, MONEY, PERCENT
 _DAYS = (
     *("%Y%m%d", "%Y-%m-%d", "%Y/%m/%d", "%Y_%m_%d", "%Y:%m:%d", "%Y %m %d", "%Y-%b-%d", "%Y %b %d", "%Y年%m月%d日"),
     *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d. %m. %Y", "%d-%m-%Y", "%m-%d-%Y", "%d %m %Y", "%m %d %Y"),
+    *("%d%m%Y", "%m%d%Y"),
     *("%d/%b/%Y", "%d-%b-%Y", "%d%b%Y", "%d %b %Y", "%d %B %Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%d%b%y"),
     *("%a, %d %b %Y", "%a %d %b %Y", "%a %b %d %Y", "%a, %b %d, %Y", "%A, %d %B %Y", "%A %d %B %Y", "%A, %B %d, %Y"),
     *("%G-W%V-%u", "%Y-%m", "%m/%Y", "%b %Y", "%B %Y", "%b-%Y"),

@@ -226,7 +226,7 @@ def _decimal_mark(facts: Facts, context: Context, kind: Kind | None) -> str | No
         return COMMA
     if not comma and not context.expects_decimal_commas and context.remembered != COMMA:
         is_whole = kind is Kind.INTEGER
-        thousands_are_likely = is_whole or (kind and context.comma_separated)
+        thousands_are_likely = is_whole or (kind and context.comma_separated and fact.UNIT_BEHIND not in facts)
         fractions_are_likely = (not is_whole or context.comma_separated) and context.rules.spelling != MONEY
         commas_are_clear = thousands_are_likely or Shape.AMBIGUOUS_COMMA not in facts
         if commas_are_clear and (fractions_are_likely or Shape.AMBIGUOUS_POINT not in facts):

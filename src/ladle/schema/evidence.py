@@ -56,6 +56,8 @@ NEGATED = "({})"
 POINT_IN_STRING = "point in string"
 """A string that is a number only with a decimal point. The format's own numbers tell nothing of its strings' mark."""
 NUMBERS_AS_TEXT = "numbers as text"
+UNIT_BEHIND = "unit behind"
+"""An amount such as 1,799 € or 3,125%, which is as likely to have three decimals as thousands."""
 CURRENCY = "currency "
 """Followed by its sign or code."""
 
@@ -64,7 +66,8 @@ _WORD = re.compile(rf"(?!(?i:true|false|inf|infinity)\Z|{datetimes.LIKE_A_DAY})[
 """The start of a value that is neither a number, nor a date, nor true or false."""
 _ANY_NUMBER = "|".join(shape.pattern for shape in Shape)
 _CODE = r"(?:0|[1-9]\d{0,2})\.(?:0|[1-9]\d?)"
-_DOLLAR_THOUSANDS = r"[-(]?[$£] ?[-(]?[1-9]\d{0,2},\d{3}\)?"
+_DOLLAR_THOUSANDS = r"[-(]?[$£¥₹₩] ?[-(]?[1-9]\d{0,2},\d{3}\)?"
+_UNIT_BEHIND = r"\D*[1-9]\d{0,2},\d{3}[-) ]*[^-)\d].*"
 _ADDED_COLUMNS = 3
 """The columns for each row's file, line and load."""
 _AS_TYPED = {
@@ -233,6 +236,7 @@ def _stated_facts(values: pa.Array, origin: Origin, rules: Rules) -> Iterator[tu
         yield fact, row
         if fact is Shape.AMBIGUOUS_COMMA:
             yield from _if_any(Shape.COMMA_THOUSANDS, matches(texts, _DOLLAR_THOUSANDS))
+            yield from _if_any(UNIT_BEHIND, matches(texts, _UNIT_BEHIND))
     typed = _spelling_facts(amounts.typed, Origin.CANONICAL, rules)
     yield from ((fact, row) for fact, row in typed if not isinstance(fact, Shape))
     if rules.spelling == MONEY:

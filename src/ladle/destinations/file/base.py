@@ -49,7 +49,8 @@ class FileFormat(ABC):
 
 def file_exists(address: Address) -> Refused:
     return Refused(
-        f"{address.shown} exists, and does not hold just this input. Name a new file or, to overwrite this one, add ",
+        f"{address.shown} exists, and is not what just these sources and options give. A file is never added to. "
+        "Name a new one or, to overwrite all that this one holds, add ",
         Way("mode", "replace"),
         ".",
     )
