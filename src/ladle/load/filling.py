@@ -26,41 +26,41 @@ class Filler:
         """`files` are by the id of their checkpoint. The caller may add more."""
         self._context, self._stage, self._files = context, stage, files
         self._shape: tuple[object, ...] | None = None
-        self._written = list[str]()
+        self._written = 0
+        """How many of the files are in the stage."""
         self._first: Checkpoint | None = None
         """The first file's checkpoint as `prepare` left it, until that file is written."""
 
     def prepare(self, converter: BatchConverter) -> None:
         """Keep the stage if all that it holds came by this plan and in this order, and else start it anew."""
         context, ledger = self._context, self._context.ledger
-        self.converter, self._shape, self._written = converter, _shape(converter), []
+        self.converter, self._shape, self._written = converter, _shape(converter), 0
         self._give_up_others()
-        marks, whole, counts = dict[str, bool](), list[str](), Counts()
-        for number, checkpoint in enumerate(ledger.get_all(ids := list(self._files))):
+        ids, begun, is_kept, whole, counts = list(self._files), 0, True, 0, Counts()
+        for number, checkpoint in enumerate(ledger.get_all(ids)):
             self._first = self._first if number else checkpoint
             if checkpoint.stage or checkpoint.has_progress:
-                marks[checkpoint.id] = checkpoint.stage == self._signature(ids, number)
+                begun, is_kept = number + 1, is_kept and checkpoint.stage == self._signature(ids, number)
             is_whole = checkpoint.stage and checkpoint.survey.done and checkpoint.position == checkpoint.survey.position
-            if is_whole and len(whole) == number < len(ids) - 1:  # the last is opened anyway, to report its progress
-                whole.append(checkpoint.id)
-                counts += checkpoint.counts
-        if marks and all(marks.values()) and self._stage.exists():
+            if is_whole and whole == number < len(ids) - 1:  # the last is opened anyway, to report its progress
+                whole, counts = whole + 1, counts + checkpoint.counts
+        if begun and is_kept and self._stage.exists():
             self._written, context.tracker.staged_files = whole, counts
             return
         context.tracker.staged_files = Counts()
         # Two steps, since in some databases making a table commits by itself. Until the second, no load has a stage.
-        if marks:
+        if begun:
             with ledger.transaction():
-                ledger.save_all(self._rewound(ledger.get_all(marks)))
+                ledger.save_all(self._rewound(ledger.get_all(ids[:begun])))
         with ledger.transaction():
             self._stage.drop()
             self._stage.create(converter.columns, converter.key)
-            first = ledger.get(ids[0]) if marks or not self._first else self._first
+            first = ledger.get(ids[0]) if begun or not self._first else self._first
             self._first = ledger.save(self._marked(first, ids, 0))
 
     def write(self, file: Input) -> None:
         """Write the next file."""
-        context, ids, number = self._context, list(self._files), len(self._written)
+        context, ids, number = self._context, list(self._files), self._written
         checkpoint = self._first if self._first and not number else context.ledger.get(ids[number])
         self._first = None
         if not checkpoint.stage:
@@ -75,16 +75,16 @@ class Filler:
         if _shape(converter) != self._shape:
             self.prepare(converter)
         self.converter = converter
-        in_bundles(self._context, list(self._files.values())[len(self._written) :], self._write_bundle, self._reopen)
+        in_bundles(self._context, list(self._files.values())[self._written :], self._write_bundle, self._reopen)
 
     def keep_up(self, converter: BatchConverter, files: Sequence[Input], checkpoints: Sequence[Checkpoint]) -> None:
         """Write the last few files while they are open, if all before them are written by this plan."""
-        if _shape(converter) == self._shape and len(self._written) + len(files) == len(self._files):
+        if _shape(converter) == self._shape and self._written + len(files) == len(self._files):
             self._write_bundle(files, checkpoints)
 
     def is_little_behind(self, converter: BatchConverter) -> bool:
         """Return whether to `fill` now would cost little, should a later file change the plan."""
-        first = len(self._written) if _shape(converter) == self._shape else 0
+        first = self._written if _shape(converter) == self._shape else 0
         return sum(source.size or MAX_BYTES for source in islice(self._files.values(), first, None)) < MAX_BYTES // 2
 
     def _reopen(self, source: Source) -> None:
@@ -92,8 +92,8 @@ class Filler:
             self.write(file)
 
     def _write_bundle(self, files: Sequence[Input], checkpoints: Sequence[Checkpoint] = ()) -> int:
-        context, ids, first = self._context, list(self._files), len(self._written)
-        bundle, stored = Bundle(context), checkpoints or list(context.ledger.get_all(ids[first : first + len(files)]))
+        context, ids, first = self._context, list(self._files), self._written
+        bundle, stored = Bundle(context), checkpoints or context.ledger.get_all(ids[first : first + len(files)])
         for number, (file, checkpoint) in enumerate(zip(files, stored, strict=True), first):
             file.reject_unended_record(checkpoint.survey.position.cursor.state == CUT)
             if not (member := bundle.convert(file, self._marked(checkpoint, ids, number), self.converter)):
@@ -106,7 +106,7 @@ class Filler:
         return len(written)
 
     def _note_written(self, checkpoint: Checkpoint) -> None:
-        self._written.append(checkpoint.id)
+        self._written += 1
         self._context.tracker.staged_files += checkpoint.counts
 
     def _marked(self, checkpoint: Checkpoint, ids: Sequence[str], number: int) -> Checkpoint:

@@ -37,7 +37,7 @@ class _Total:
     first_reject: str = ""
     first_cut: str = ""
 
-    def add(self, checkpoint: Checkpoint) -> Checkpoint:
+    def count(self, checkpoint: Checkpoint) -> Checkpoint:
         self.counts += checkpoint.counts
         if checkpoint.counts.rejected and self.context.options.is_whole and not self.first_reject:
             self.first_reject = self.context.ledger.rejects.first(checkpoint.id) or ""
@@ -101,7 +101,7 @@ def merge(context: LoadContext, files: Files, converter: BatchConverter, guard: 
                 moves = stage.moved(number, left, is_last=number == len(files) - 1)
                 if checkpoint.supersedes or not number:  # what else an upsert ends is the same for each file
                     supersede(context, checkpoint)
-                yield moved.add(_keep_rejects(context, files[checkpoint.id], checkpoint, converter, moves))
+                yield moved.count(_keep_rejects(context, files[checkpoint.id], checkpoint, converter, moves))
 
         moved = _Total(context)
         summaries = _finish(context, files, moved_files())
@@ -194,7 +194,7 @@ def _announce(context: LoadContext, files: Files) -> _Total:
         # Only now is a percentage known for a file that was staged with no survey.
         if checkpoint.counts.rejected > options.reject_limit(checkpoint.counts.rows):
             raise too_many_rejects(checkpoint, context.ledger.rejects.first(checkpoint.id) or "", options)
-        staged.add(checkpoint)
+        staged.count(checkpoint)
     context.tracker.publishing(list(files.values())[-1].name, staged.counts)
     return staged
 

@@ -94,5 +94,6 @@ def _search(
     found = defaultdict(list)
     for way, _, id_, serial, *own in ledger.connection.query(f"{' union all '.join(selects)} order by 1, 2", values):
         search = searches[way]
+        # ladle: ignore[unbounded-accumulator] each search has a limit
         found[search, own[columns.index(search.column)]].append((id_, serial))
     return found

@@ -77,18 +77,18 @@ class MySQLRows(SqlRows):
         return connection.is_far and bool(connection.takes_files) and not target.key and is_plain
 
     def write_all(self, target: Target, encoded: Iterator[encoding.Lines]) -> int:
-        odd = list[encoding.Lines]()
+        is_odd = False
 
         def parts() -> Iterator[memoryview]:
+            nonlocal is_odd
             for lines in encoded:
-                if lines.fault or not lines.is_file:
-                    odd.append(lines)
+                if is_odd := bool(lines.fault) or not lines.is_file:
                     return
                 yield from (part for _, part in lines.parts(2**31))
 
         with self.streaming():
             count = self.connection.write_rows(self._load_statement(target), parts())
-        if odd:
+        if is_odd:
             raise RowRejected("a batch has to go by itself")
         return count
 
