@@ -67,7 +67,8 @@ class BatchReader:
         layout = file.layout
         separated = layout.comma_separated, layout.dialect.get("separator") == ";"
         has_parents = self.options.flatten and layout.keyed
-        declared = {} if self.transform else file.declared
+        own = layout.number_types if self.rules.traits.keeps_number_types else {}
+        declared = {} if self.transform else {**own, **file.declared}
         return Planner(
             self.rules,
             file.name,

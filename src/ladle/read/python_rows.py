@@ -1,6 +1,7 @@
 """Converts Arrow batches to the dicts that a transform sees, and back."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, time
@@ -17,6 +18,7 @@ from ladle.errors import BadFile, UsageError
 from ladle.schema.cells import joined, text_of
 from ladle.schema.names import MAX_COLUMNS, header_names
 from ladle.schema.origin import Origin
+from ladle.schema.typed_numbers import with_typed_numbers
 
 Row = dict[str, Any]
 
@@ -70,6 +72,8 @@ class Collector:
         self._parts: dict[str, list[pa.Array | range]] = {}
         """A range stands for those rows of the given column: most come back as they went."""
         self._origins: dict[str, set[Origin]] = {}
+        self._numbers = defaultdict[str, list[pa.Array]](list)
+        """The text of each float and decimal, for a column that turns out to have strings too."""
 
     def add(self, rows: Sequence[Row], given: Slice) -> None:
         columns = _transposed(rows)
@@ -100,8 +104,15 @@ class Collector:
             kind = pa.binary() if binary else pa.string()
             parts = [part if part.type == kind else part.cast(kind) for part in parts if len(part)]
             arrays.append(parts[0] if len(parts) == 1 else pa.concat_arrays(parts))
-            fields.append(pa.field(label, kind) if binary else _overall(self._origins[name]).field(label))
+            fields.append(pa.field(label, kind) if binary else self._field(name, label, arrays[-1]))
         return pa.record_batch(arrays, schema=pa.schema(fields))
+
+    def _field(self, name: str, label: str, texts: pa.Array) -> pa.Field:
+        origin = _overall(self._origins[name])
+        field = origin.field(label, self._given.schema.field(name) if name in self._given_origins else None)
+        if origin is Origin.CANONICAL or name not in self._numbers:
+            return field
+        return with_typed_numbers(field, texts, pa.concat_arrays(self._numbers[name]))
 
     def _unchanged(self, name: str, rows: range) -> pa.Array:
         texts = self._given[name][rows.start : rows.stop]
@@ -123,9 +134,13 @@ class Collector:
             with suppress(OverflowError):
                 return pa.array(values, pa.int64() if int in types else pa.bool_()).cast(pa.string())
         try:
-            return pa.array(values if types <= {str} else list(map(spelled, values)), pa.string())
+            texts = pa.array(values if types <= {str} else list(map(spelled, values)), pa.string())
         except UnicodeEncodeError:
             raise UsageError(f"The transform gave {name} a value with half a surrogate pair. Fix it.") from None
+        if numbers := {kind for kind in types if issubclass(kind, float | Decimal)}:
+            some = texts if numbers == types else texts.filter([type(value) in numbers for value in values])
+            self._numbers[name].append(some)
+        return texts
 
 
 def _transposed(rows: Sequence[Row]) -> dict[str, list[Any]]:

@@ -26,6 +26,7 @@ from ladle.schema.cells import (
     try_cast,
 )
 from ladle.schema.origin import Origin
+from ladle.schema.typed_numbers import with_typed_numbers
 
 QUOTE = ord('"')
 _NULL = b"n"
@@ -113,6 +114,12 @@ class _Column(NamedTuple):
     number: int
     values: pa.Array
     origin: Origin | None
+    numbers: pa.Array | None = None
+    """The values that are numbers, if others are not."""
+
+    def field(self, name: str) -> pa.Field:
+        field = self.origin.field(name) if self.origin else pa.field(name, self.values.type)
+        return with_typed_numbers(field, self.values, self.numbers) if self.numbers else field
 
 
 def to_rows(texts: Iterable[tuple[int, Texts]], names: Sequence[str], rows: int) -> pa.RecordBatch:
@@ -133,10 +140,7 @@ def to_rows(texts: Iterable[tuple[int, Texts]], names: Sequence[str], rows: int)
                 spread = [_spread([one], rows)[0] for one in group]
             columns += spread
     columns.sort()
-    fields = (
-        origin.field(names[number]) if origin else pa.field(names[number], values.type)
-        for number, values, origin in columns
-    )
+    fields = (column.field(names[column.number]) for column in columns)
     return pa.record_batch([column.values for column in columns], pa.schema(fields))
 
 
@@ -145,15 +149,16 @@ def _spread(group: Sequence[tuple[int, Texts]], rows: int) -> list[_Column]:
     numbers, texts = zip(*group, strict=True)
     places = pa.concat_arrays(each.rows for each in texts)
     heads = b"".join(each.heads for each in texts)
-    values, origin = _typed(Texts(pa.concat_arrays(each.values for each in texts), heads, places))
+    values, origin, typed = _typed(Texts(pa.concat_arrays(each.values for each in texts), heads, places))
     if len(group) > 1:
         lists = pa.LargeListArray.from_arrays(running_total(pa.array(len(each.heads) for each in texts)), places)
         places = pc.add(pc.multiply(lists.value_parent_indices(), rows), places).cast(pa.int32())
     cells = values.take(pc.inverse_permutation(places, max_index=rows * len(group) - 1))
-    return list(map(_Column, numbers, split_evenly(cells, len(group)), repeat(origin)))
+    return list(map(_Column, numbers, split_evenly(cells, len(group)), repeat(origin), repeat(typed)))
 
 
-def _typed(texts: Texts) -> tuple[pa.Array, Origin | None]:
+def _typed(texts: Texts) -> tuple[pa.Array, Origin | None, pa.Array | None]:
+    """Return the last three fields of a `_Column`."""
     kinds = texts.heads.translate(None, _NULL)
 
     def only(heads: bytes) -> bool:
@@ -165,21 +170,23 @@ def _typed(texts: Texts) -> tuple[pa.Array, Origin | None]:
         return pc.if_else(texts.where(_NULL), None, values.view(pa.string()))
 
     if not kinds:
-        return pa.nulls(len(texts.values)), None
+        return pa.nulls(len(texts.values)), None, None
     if only(b'"'):
-        return with_nulls(_unescaped(texts.values, texts.escaped)), Origin.LITERAL
+        return with_nulls(_unescaped(texts.values, texts.escaped)), Origin.LITERAL, None
     if only(b"tf"):
         truths = texts.where(b"t")
-        return truths if len(kinds) == len(truths) else pc.if_else(texts.where(_NULL), None, truths), None
+        return truths if len(kinds) == len(truths) else pc.if_else(texts.where(_NULL), None, truths), None, None
     if only(_NUMBERS + b"NItf"):
         values = with_nulls(texts.values)
         integers = _integers(values) if only(_NUMBERS) else None
-        return (values, Origin.CANONICAL) if integers is None else (integers, None)
+        return (values, Origin.CANONICAL, None) if integers is None else (integers, None, None)
     values = texts.values
     _check_depth(texts)
     if b'"' in kinds and texts.escaped is not None:
         values = _unescaped(values, pc.and_(texts.escaped, texts.where(b'"')))
-    return with_nulls(values), Origin.JSON if only(b"[{") else Origin.LITERAL
+    if only(b"[{"):
+        return with_nulls(values), Origin.JSON, None
+    return with_nulls(values), Origin.LITERAL, values.filter(texts.where(_NUMBERS)).view(pa.string())
 
 
 def _integers(numbers: pa.Array) -> pa.Array | None:
