@@ -33,6 +33,8 @@ _MAX_CHUNK_BYTES = 2 * MB
 """A resume parses the chunk that it stopped in again."""
 _BATCH_SHARE = 8
 """A batch may take one part in so many of the memory."""
+_HEAP_HINT_BYTES = 16 * MB
+"""Once it has freed so large a block, glibc reuses the pages of each chunk's text, and faults no new ones in."""
 _DIGEST_LENGTH = 16
 log = logging.getLogger("ladle")
 
@@ -40,6 +42,7 @@ log = logging.getLogger("ladle")
 def read_batches(
     given: Given, options: Options, batch_size: int, after: tuple[Place, Surveyed] | None
 ) -> Generator[Batch, None, None]:
+    bytes(_HEAP_HINT_BYTES)
     with frugal_pool(), finding(given, options) as list_sources:
         sources = once_complete(list_sources, 0, options.lock_timeout, lambda what: None)
         for source in sources:
