@@ -20,7 +20,7 @@ import pyarrow.compute as pc
 
 from ladle.errors import BadFile, UsageError
 from ladle.formats.flattening import Flattening, Path
-from ladle.formats.parquet.flatten import flat_names, leaves
+from ladle.formats.parquet.flatten import column_names, leaves
 from ladle.formats.parquet.values import plain, to_json
 from ladle.messages import Value, Way
 from ladle.read.given import is_arrow
@@ -131,8 +131,7 @@ class RowLines:
     def _arrow_blocks(self, data: Any) -> Iterator[bytes]:
         step = _FIRST_SLICE_ROWS
         for batch in self._batches(data):
-            names = batch.schema.names
-            names = flat_names(self._flattening, batch[:0], self._name) if self._flattening else header_names(names)
+            names = column_names(self._flattening, batch[:0], self._name)
             columns = [values for _, values in leaves(self._flattening, batch.schema.names, batch.columns)]
             batch = pa.RecordBatch.from_arrays(columns, names) if columns else batch
             while batch.num_rows:
