@@ -18,7 +18,7 @@ from ladle.destinations.sql.dialect import split_name
 from ladle.errors import ConnectionLost, LadleError, LostRace, TableChanged, UsageError
 from ladle.load.checkpointing import give_up
 from ladle.load.context import LoadContext
-from ladle.load.direct import load_each
+from ladle.load.each import load_each
 from ladle.load.ordering import UpsertOrder
 from ladle.load.outcomes import what_is_in
 from ladle.load.output import load_output

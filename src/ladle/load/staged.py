@@ -13,7 +13,8 @@ from ladle.load.bundle import in_bundles
 from ladle.load.checkpointing import Extent, admit, checkpoint_for, give_up_all, surveyed
 from ladle.load.comparison import Comparison, EarlierFiles, relatives_of
 from ladle.load.context import LoadContext
-from ladle.load.direct import converter_for, load_direct, load_each, passed_over
+from ladle.load.direct import converter_for, load_direct
+from ladle.load.each import load_each, passed_over
 from ladle.load.excess import keeping_excess
 from ladle.load.filling import Filler
 from ladle.load.guard import Guard
