@@ -102,12 +102,9 @@ def _changed(rows: pa.RecordBatch, path: Path, change: Callable[[pa.Array], pa.A
 def _widened(column: pa.Array, series: Series, rows: int) -> pa.Array:
     if pa.types.is_dictionary(column.type):
         return column.dictionary_decode()
-    is_counted = pa.types.is_integer(column.type) and isinstance(series, Numbered)
-    return (
-        column.cast(pa.int64())
-        if is_counted and column.type.bit_width <= min(32, series[rows].bit_length())
-        else column
-    )
+    if pa.types.is_integer(column.type) and isinstance(series, Numbered):
+        return column.cast(pa.int64()) if column.type.bit_width <= min(32, series[rows].bit_length()) else column
+    return column
 
 
 def _renewed(column: pa.Array, series: Series, first: int) -> pa.Array:
