@@ -1,5 +1,6 @@
 """Parquet and JSON Lines files as destinations."""
 
+import io
 import itertools
 import json
 import multiprocessing
@@ -196,6 +197,16 @@ def test_rejects_are_kept_and_invalid_json_is_one(name):
     assert sorted((reject.line, reject.raw) for reject in admin.rejects(name)) == [(3, "ragged"), (4, "1,{oops")]
 
 
+@pytest.mark.parametrize("mode", ["append", "replace"])
+def test_fixed_rejects_never_take_the_place_of_the_file(mode):
+    run(write("in.csv", "id,name\n1,a\n2\n3,c\n"), "out.parquet")
+    admin.export_rejects("out.parquet", exported := io.StringIO())
+    with pytest.raises(ladle.Refused, match="holds only fixed rejects"):
+        run(write("fixed.csv", exported.getvalue().rstrip() + ",b\n"), "out.parquet", mode=mode)
+    run("fixed.csv", "more.parquet")
+    assert (ids_of("out.parquet"), ids_of("more.parquet")) == ([1, 3], [2])
+
+
 def test_one_bad_file_among_several_leaves_no_file():
     Path("b.csv").write_bytes(b"id,name\n1,\xff\n")
     with pytest.raises(ladle.BadFile, match=r"b\.csv"):
@@ -275,3 +286,28 @@ def test_a_stopped_load_continues_from_its_last_commit(monkeypatch):
     assert not Path("out.parquet").exists()
     run("in.csv", "out.parquet", second := Follower(1000))
     assert (500 < second.written[0] < 1000, ids_of("out.parquet")) == (True, list(range(1000)))
+
+
+NARROW = {"a": pa.int8(), "b": pa.uint32(), "c": pa.float32(), "d": pa.decimal128(10, 2), "e": pa.decimal128(38, 30)}
+
+
+def write_numbers(name, row, **types):
+    schema = pa.schema(NARROW | types)
+    pq.write_table(
+        pa.table([pa.array([str(value)]).cast(kind) for value, kind in zip(row, schema.types, strict=True)], schema),
+        name,
+    )
+    return name
+
+
+def test_parquet_keeps_the_number_types_that_all_sources_declare():
+    first = write_numbers("1.parquet", [-128, 2**32 - 1, 0.1, "1.50", "1e-30"])
+    run(first, "one.parquet")
+    assert pq.read_table("one.parquet") == pq.read_table(first)
+    run([first, write_numbers("2.parquet", [300, 1, 2.5, "2", "1"], a=pa.int16())], "two.parquet")
+    assert pq.read_schema("two.parquet") == pa.schema(NARROW | {"a": pa.int64()})
+    run([first, write("3.csv", "a,b,c,d,e\n1,-1,1e300,0.125,2\n")], "three.parquet", exclude=["e"])
+    assert [(row["b"], row["c"], row["d"]) for row in rows_of("three.parquet")] == [
+        (2**32 - 1, 0.1, Decimal("1.5")),
+        (-1, 1e300, Decimal("0.125")),
+    ]
