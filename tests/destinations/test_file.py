@@ -311,3 +311,12 @@ def test_parquet_keeps_the_number_types_that_all_sources_declare():
         (2**32 - 1, 0.1, Decimal("1.5")),
         (-1, 1e300, Decimal("0.125")),
     ]
+
+
+@pytest.mark.parametrize("rows", [0, 2])
+def test_a_parquet_column_with_no_values_keeps_its_type(rows):
+    types = [pa.bool_(), pa.date32(), pa.timestamp("us"), pa.timestamp("us", "UTC"), pa.binary(), pa.float64()]
+    table = pa.table({"id": pa.arange(0, rows), **{str(kind): pa.nulls(rows, kind) for kind in types}})
+    pq.write_table(table, "in.parquet")
+    run("in.parquet", "out.parquet")
+    assert pq.read_table("out.parquet") == table

@@ -58,7 +58,8 @@ def test_a_flow_with_a_hoarding_transform_grows_and_does_nothing_else(rehearse, 
 
 def load_once(folder, file, dest="new.db", **options):
     """One size of a rehearsal, with its kill."""
-    load = Load(Flow(folder=str(folder), destination=dest, options=options), "orders", 10, folder)
+    flow = Flow(folder=str(folder), destination=dest, options=options)
+    load = Load(flow, None if flow.has_sink else "orders", 10, folder)
     assert load.run(folder / file, 10, file_rows=98).finished
     return load
 
@@ -129,6 +130,12 @@ def test_a_file_in_a_tar_archive_grows_and_keeps_its_partition(tmp_path, orders,
     flow = Flow(source=["sales/**"], destination="shop.db", options={"table": "{name}"})
     report = rehearsal.rehearse(rehearsal.Plan(flow, times=2), print)
     assert [(kill.rows, kill.fault) for kill in report.kills] == [(90, None), (190, None)]
+
+
+@pytest.mark.parametrize(("dest", "option"), [("sink.py:Out", {"table": "t"}), ("new.parquet", {"widen": True})])
+def test_an_option_that_the_destination_does_not_take_is_wrong_usage(orders, dest, option):
+    with pytest.raises(ladle.UsageError, match="Leave out"):
+        rehearsal.rehearse(rehearsal.Plan(Flow(source=[str(orders)], destination=dest, options=option)), print)
 
 
 def test_a_table_as_the_source_is_told_what_to_do(rehearse):

@@ -91,10 +91,12 @@ def _size(source: Source) -> int:
 
 
 def _table(flow: Flow, sources: list[Source]) -> str | None:
-    """Return the name that a load would give the table. A file or a sink has none."""
+    """Return the name that a load would give the table. A file has none, and a sink refuses one."""
     address, options = Address.parse(flow.dest()), flow.load_options()
-    if address.output or flow.has_sink:
+    if address.output:
         return None
+    if flow.has_sink:
+        return options.table
     address.check_table(options.table)
     return table_name(flow.sources(), sources, options)
 

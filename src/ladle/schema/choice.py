@@ -8,11 +8,11 @@ from ladle.errors import Ambiguous
 from ladle.messages import Message, Text, Value, Way
 from ladle.schema import evidence as fact
 from ladle.schema.advice import types_reading
+from ladle.schema.arrow_types import in_arrow_type
 from ladle.schema.columns import DATETIMES, NUMBERS, Column, Kind
 from ladle.schema.convert import Rules, quoted
 from ladle.schema.datetimes import DAY_FIRST, LIKE_A_DATETIME, MONTH_FIRST
 from ladle.schema.evidence import Evidence, Example, Facts
-from ladle.schema.number_types import in_arrow_type
 from ladle.schema.numbers import COMMA, POINT, Shape
 from ladle.spellings import MONEY
 
@@ -97,7 +97,7 @@ def as_declared(column: Column, facts: Facts, rules: Rules) -> Column | None:
     if column.kind is Kind.BOOLEAN and families == ["numbers"]:
         are_bits = not facts.keys() & {*Shape, fact.NO_BIT} - {Shape.INTEGER}
         return Column("", Kind.BOOLEAN) if are_bits else None
-    if column.kind in (Kind.INTEGER, Kind.FLOAT) and column.is_narrow and traits.keeps_number_types:
+    if column.kind in (Kind.INTEGER, Kind.FLOAT) and column.is_narrow and traits.keeps_declared_types:
         return in_arrow_type(column)
     if column.kind is not Kind.DECIMAL:
         return None if families else Column("", column.kind)

@@ -101,13 +101,17 @@ class Traits:
     """A decimal column with no precision holds any number, and takes one that is written with an exponent."""
     usual_scale: int | None = None
     """Where a decimal column needs a scale, a new one gets this unless a value needs more."""
-    keeps_number_types: bool = False
-    """A new column gets the integer, float or decimal type that its source declares, however narrow that is."""
+    keeps_declared_types: bool = False
+    """A new column gets the type that a file or a table declares, even a narrow integer or float."""
     native_datetimes: bool = True
     """Otherwise dates and timestamps are ISO text, with or without a zone in any column."""
     holds_nan: bool = True
     holds_infinity: bool = True
     holds_nul: bool = True
+
+    @property
+    def keeps_number_types(self) -> bool:
+        return self.keeps_declared_types
 
     def usable_name(self, name: str) -> str:
         return shorten(f"{name}_" if name in self.reserved_names else name, self.max_name_bytes)

@@ -15,9 +15,9 @@ class Origin(Enum):
     JSON = b"json"
     """Every value is a JSON object or array or, from a table's JSON column, any JSON text."""
 
-    def field(self, name: str, like: pa.Field | None = None, *, of_cells: bool = False) -> pa.Field:
+    def field(self, name: str, like: pa.Field | None = None) -> pa.Field:
         """`like` is the field that the values were made from. All else that is known of that is kept."""
-        known = {b"cells": b""} if of_cells else like and like.metadata
+        known = like and like.metadata
         return pa.field(name, pa.string(), metadata={**(known or {}), b"ladle": self.value})
 
     @classmethod

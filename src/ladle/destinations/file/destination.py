@@ -35,7 +35,7 @@ class FileDestination(Destination):
         try:
             self.state.parent.mkdir(mode=0o700, exist_ok=True)
         except OSError as error:
-            raise DestinationError(f"Cannot write in {self.output.parent}: {error.strerror}. Check the path.") from None
+            raise DestinationError(f"Cannot make {self.state.parent}: {error.strerror}. Check the path.") from None
         self.ledger = local_ledger(self.state, self.table, options, waiting)
         group_bytes = self.format.group_bytes(options.memory)  # held as rows, and perhaps once more as it is written
         self.resident_bytes = self.ledger.connection.resident_bytes + 2 * group_bytes
@@ -68,18 +68,29 @@ class FileDestination(Destination):
         self.stage().recover()
 
     def shrink_ledger(self) -> None:
-        """Give back the space of the rows that waited there. It can do without."""
+        """Free the space of the rows that waited in the ledger. A failure does no harm."""
         with suppress(DestinationError):
             self.ledger.connection.execute("vacuum")
 
     @classmethod
     def scratch(cls, dest: str, options: Options, folder: Path) -> Scratch:
+        _check_options(options)
         return EmptyScratch(dest, replace(options, mode="append") if options.mode == "replace" else options, folder)
 
 
 def options_for_file(address: Address, options: Options) -> Options:
     """Check that the load may write that file, and return the options to load with."""
     assert address.path and address.output
+    _check_options(options)
+    if os.path.exists(address.output) and not os.path.isfile(address.output):  # noqa: PTH110, PTH113 (never raise)
+        raise UsageError(f"{address.shown} is a folder or a device. Name a file.")
+    if options.mode != "replace" and os.path.exists(address.output) and not os.path.exists(address.path):  # noqa: PTH110
+        raise file_exists(address)
+    table = options.table if is_template(options.table) else Path(address.shown).name  # the load refuses a template
+    return replace(options, table=table, atomic=True)
+
+
+def _check_options(options: Options) -> None:
     if options.mode not in ("append", "replace"):
         raise UsageError(
             "A file is written whole, so it takes no ",
@@ -90,9 +101,3 @@ def options_for_file(address: Address, options: Options) -> Options:
         )
     if unfit := [option for option in _NOT_FOR_A_FILE if option in options.given()]:
         raise UsageError("A file is written whole, and is never added to. Leave out ", Option(unfit[0]), ".")
-    if os.path.exists(address.output) and not os.path.isfile(address.output):  # noqa: PTH110, PTH113 (never raise)
-        raise UsageError(f"{address.shown} is a folder or a device. Name a file.")
-    if options.mode != "replace" and os.path.exists(address.output) and not os.path.exists(address.path):  # noqa: PTH110
-        raise file_exists(address)
-    table = options.table if is_template(options.table) else Path(address.shown).name  # the load refuses a template
-    return replace(options, table=table, atomic=True)

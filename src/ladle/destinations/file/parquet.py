@@ -37,7 +37,7 @@ _SETTINGS = {
 
 
 class Parquet(FileFormat):
-    traits = Traits("Parquet", MAX_COLUMNS, max_decimal_digits=(20, 18), usual_scale=9, keeps_number_types=True)
+    traits = Traits("Parquet", MAX_COLUMNS, max_decimal_digits=(20, 18), usual_scale=9, keeps_declared_types=True)
 
     def group_bytes(self, memory: int) -> int:
         return min(memory // 12, _MAX_GROUP_BYTES)

@@ -12,10 +12,10 @@ from ladle.bisector import RowRejected
 from ladle.destinations.base import Destination, Pace, Rows, Writer, Written
 from ladle.destinations.file.base import FileFormat
 from ladle.schema import datetimes
+from ladle.schema.arrow_types import arrow_number_type
 from ladle.schema.cells import per_distinct
 from ladle.schema.columns import Column, Kind
 from ladle.schema.convert import misfit_reason
-from ladle.schema.number_types import arrow_number_type
 
 if TYPE_CHECKING:
     from ladle.destinations.file.stage import FileStage

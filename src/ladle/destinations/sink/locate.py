@@ -21,10 +21,14 @@ _NOT_FOR_A_SINK = ("table", "mode", "atomic", "new_columns", "ladle_schema", "dr
 def locate_sink(sink: Sink, options: Options) -> tuple[Address, Options]:
     """Check the sink, and return its address and the options to load with."""
     _check(sink)
-    if unfit := [option for option in _NOT_FOR_A_SINK if option in options.given()]:
-        raise UsageError("A sink has no table, and can only be appended to. Leave out ", Option(unfit[0]), ".")
+    check_options(options)
     path = private_database(sink_state(sink.name))
     return Address("sink", str(path), path, sink=sink), replace(options, table=sink.name)
+
+
+def check_options(options: Options) -> None:
+    if unfit := [option for option in _NOT_FOR_A_SINK if option in options.given()]:
+        raise UsageError("A sink has no table, and can only be appended to. Leave out ", Option(unfit[0]), ".")
 
 
 def locate_named_sink(named: str, options: Options) -> tuple[Address, Options]:

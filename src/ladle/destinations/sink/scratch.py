@@ -3,16 +3,15 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from ladle.destinations.scratch import Copy, Scratch
 from ladle.destinations.sink import Sink, SinkBatch
-from ladle.destinations.sink.locate import sink_class
+from ladle.destinations.sink.locate import check_options, sink_class
 
 _CODE = """
 from {module} import StandIn
-class Rehearsed(StandIn):
+class {name}(StandIn):
     name, batch_size, concurrency, log = {settings!r}
 """
 
@@ -41,14 +40,17 @@ class SinkScratch(Scratch):
 
     @contextmanager
     def copy(self) -> Iterator[Copy]:
-        real = sink_class(self.address.shown)
+        check_options(self.options)
+        real, name = sink_class(self.address.shown), self.address.shown.rpartition(":")[2]
         # They are read from the class, since making an instance may do anything. Small batches only take longer.
-        sizes = [_at_least_usual(real, name) for name in ("batch_size", "concurrency")]
+        sizes = [_at_least_usual(real, setting) for setting in ("batch_size", "concurrency")]
         with tempfile.TemporaryDirectory(dir=self.folder) as folder:
             (log := Path(folder, "log")).touch()
             settings = "s" + Path(folder).name, *sizes, str(log)
-            (file := Path(folder, "stand_in.py")).write_text(_CODE.format(module=__name__, settings=settings))
-            yield _LoggedCopy(f"{file}:Rehearsed", replace(self.options, table=None))
+            (file := Path(folder, "stand_in.py")).write_text(
+                _CODE.format(module=__name__, name=name, settings=settings)
+            )
+            yield _LoggedCopy(f"{file}:{name}", self.options)
 
 
 def _at_least_usual(kind: type[Sink], setting: str) -> int:
