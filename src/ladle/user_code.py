@@ -28,13 +28,15 @@ def import_file(path: Path, role: str) -> tuple[ModuleType, bytes]:
         raise UsageError(f"Cannot read the {role} {path}: {getattr(error, 'strerror', error)}.") from None
     try:
         exec(compile(code, path, "exec"), vars(module))  # not through the bytecode cache, which misses a quick edit
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise UsageError(f"The {role} {path} fails as it is imported: ", described(error)) from None
     return module, code
 
 
-def described(error: Exception) -> Message:
+def described(error: BaseException) -> Message:
     """Describe an exception, with the first line outside ladle that it passed. Its text may quote a row."""
+    while isinstance(error, BaseExceptionGroup):  # its own text only counts those inside
+        error = error.exceptions[0]
     places = ((Path(frame.f_code.co_filename), line) for frame, line in traceback.walk_tb(error.__traceback__))
     place = next((f" on line {line} of {file.name}" for file, line in places if _LADLE not in file.parents), "")
     return Message(f"{type(error).__name__}{place}: ", Value(quoted(str(error), _MAX_DESCRIPTION)))

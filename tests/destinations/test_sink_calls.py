@@ -203,7 +203,20 @@ def test_a_scheduled_sink_gets_each_nights_new_rows_once(file):
         assert [run.state for run in list_runs(history)] == ["succeeded"] * 3
 
 
-@pytest.mark.parametrize("error", ["ValueError", "ladle.BadFile"])
+def test_any_text_can_be_a_reason_but_only_an_integer_a_row(file):
+    class Picky(ladle.Sink):
+        name = "out"
+
+        def write(self, batch):
+            with pytest.raises(TypeError):
+                batch.reject(1.0, "no")
+            batch.reject(0, "\ud800" + "x" * 9000)
+
+    [reject] = admin.rejects(ladle.load(file, Picky()).destination)
+    assert reject.reason == "\\ud800" + "x" * 1999
+
+
+@pytest.mark.parametrize("error", ["ValueError", "ladle.BadFile", "SystemExit"])
 def test_what_a_flows_sink_raises_is_shown_and_not_stored(file, error):
     write_flow(f"raise {error}('private ' + 'words')")
     failed = command("load", "f")

@@ -133,7 +133,8 @@ def test_a_file_in_a_tar_archive_grows_and_keeps_its_partition(tmp_path, orders,
 
 
 @pytest.mark.parametrize(("dest", "option"), [("sink.py:Out", {"table": "t"}), ("new.parquet", {"widen": True})])
-def test_an_option_that_the_destination_does_not_take_is_wrong_usage(orders, dest, option):
+def test_an_option_that_the_destination_does_not_take_is_wrong_usage(tmp_path, dest, option):
+    (orders := tmp_path / "orders.csv").write_text(numbered(3))
     with pytest.raises(ladle.UsageError, match="Leave out"):
         rehearsal.rehearse(rehearsal.Plan(Flow(source=[str(orders)], destination=dest, options=option)), print)
 

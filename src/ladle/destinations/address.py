@@ -120,7 +120,8 @@ class Address:
         path = Path(dest).expanduser().absolute()
         if not (kind := _SUFFIXES.get("".join(path.suffixes[-2:]).lower()) or _SUFFIXES.get(path.suffix.lower())):
             named = "The destination" if re.search(r"[@=]", dest) else dest  # it may be a mistyped URL
-            raise UsageError(f"{named} is not a destination. {_FORMS}")
+            forms = "Name a sink with its class, as in crm.py:Contacts." if path.suffix == ".py" else _FORMS
+            raise UsageError(f"{named} is not a destination. {forms}")
         if DESTINATIONS[kind].is_output:
             output = Path(os.path.realpath(path))
             return cls(kind, str(path), output.parent / f".{output.name}.ladle" / "ledger.db", output=output)

@@ -1,5 +1,6 @@
 """The interface for a destination that is no database, such as an API. Importing it costs no heavy library."""
 
+import operator
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable
 from functools import cached_property
@@ -8,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+_MAX_REASON_LENGTH = 2000
 
 
 class SinkBatch:
@@ -35,9 +38,9 @@ class SinkBatch:
 
     def reject(self, index: int, reason: str) -> None:
         """Keep `rows[index]` as a reject. The other rows count as written once `write` returns."""
-        if not 0 <= index < len(self):
+        if not 0 <= (index := operator.index(index)) < len(self):
             raise IndexError(f"A batch of {len(self)} rows has no row {index}.")
-        self.rejections[index] = str(reason)
+        self.rejections[index] = str(reason)[:_MAX_REASON_LENGTH].encode(errors="backslashreplace").decode()
 
 
 class Sink(ABC):

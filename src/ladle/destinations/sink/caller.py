@@ -40,8 +40,8 @@ class Caller:
             raise ConnectionLost(
                 f"The sink {self._sink.name} asks for a batch again: ", Value(str(error)), "."
             ) from error
-        except Exception as error:
-            if not self._reports_errors:
+        except BaseException as error:
+            if not self._reports_errors or isinstance(error, KeyboardInterrupt):
                 raise
             raise DestinationError(
                 f"The sink {self._sink.name} raised ", described(error), ". Fix that, and run the load again."

@@ -48,9 +48,11 @@ def sink_class(named: str) -> type[Sink]:
 def _make(named: str) -> Sink:
     kind = sink_class(named)
     try:
-        return kind()
-    except Exception as error:
+        sink = kind()
+        _ = getattr(sink, "name", None), sink.batch_size, sink.concurrency  # each may be a property
+    except (Exception, SystemExit) as error:
         raise UsageError(f"The sink {named} fails as it is made, with no arguments: ", described(error)) from None
+    return sink
 
 
 def _check(sink: Sink) -> None:
