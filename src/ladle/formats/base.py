@@ -119,8 +119,9 @@ class Layout:
     """What the user should be told about how the file was read."""
     unnamed: frozenset[str] = frozenset()
     """Trailing columns that have no name in the file. They are dropped if they hold no value."""
-    number_types: Mapping[str, Column] = MappingProxyType({})
-    """The number columns whose type the file declares."""
+    declared: Mapping[str, Column] = MappingProxyType({})
+    """The columns whose type the file declares."""
+    number_types = declared
     comma_separated = False
     is_tagged = False
     """It is an export of rejects. That is known once a chunk with a tag is parsed."""
