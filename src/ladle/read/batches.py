@@ -67,7 +67,7 @@ class BatchReader:
         layout = file.layout
         separated = layout.comma_separated, layout.dialect.get("separator") == ";"
         has_parents = self.options.flatten and layout.keyed
-        own = layout.number_types if self.rules.traits.keeps_number_types else {}
+        own = layout.declared if self.rules.traits.keeps_declared_types else {}
         declared = {} if self.transform else {**own, **file.declared}
         return Planner(
             self.rules,

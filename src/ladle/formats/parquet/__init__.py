@@ -24,8 +24,8 @@ from ladle.formats.parquet.values import is_variant, spell_intervals, to_column
 from ladle.formats.spool import spooling
 from ladle.messages import Value, Way
 from ladle.options import Options
+from ladle.schema.arrow_types import columns_of
 from ladle.schema.names import MAX_COLUMNS, fold
-from ladle.schema.number_types import number_columns
 from ladle.units import MB, counted, format_size
 
 _BYTES_PER_ARRAY = 500
@@ -58,7 +58,7 @@ class ParquetReader(Reader):
             self._flattening, empty = Flattening(options) if options.flatten else None, no_rows(self.schema)
             self.names = column_names(self._flattening, empty, content.name)
             self._refuse_variants(flat := self._flat(empty).schema)
-            self.number_types = number_columns(flat)
+            self.declared = columns_of(flat)
             groups = [self.metadata.row_group(number) for number in range(self.metadata.num_row_groups)]
             self.group_rows = [group.num_rows for group in groups]
             self.length = sum(self.group_rows)
