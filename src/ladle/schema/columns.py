@@ -109,9 +109,5 @@ class Traits:
     holds_infinity: bool = True
     holds_nul: bool = True
 
-    @property
-    def keeps_number_types(self) -> bool:
-        return self.keeps_declared_types
-
     def usable_name(self, name: str) -> str:
         return shorten(f"{name}_" if name in self.reserved_names else name, self.max_name_bytes)
