@@ -45,6 +45,7 @@ def test_a_missing_variable_is_named():
         flow(destination="mysql://u@h/d?password=hunter2"),
         flow(destination="postgresql://u:p@ss/hunter2@h/d"),
         flow("https://u:hunter2@h/a.csv"),
+        flow("postgresql://u:12/hunter2@h/d"),
         flow("https://h/a.csv?day=${DAY}&signature=hunter2"),
     ],
 )
