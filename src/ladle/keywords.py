@@ -44,6 +44,8 @@ class ReadOptions(TypedDict, total=False):
     """Lines above the header; 0 if it is the first."""
     skip_footer: int | None
     """Lines to leave out at the end."""
+    all_rows: bool | None
+    """Also load rows that look like totals, footnotes or another table."""
     sheet: str | int | None
     """The sheet of a workbook."""
     member: str | None

@@ -132,6 +132,7 @@ class Options:
     columns: Sequence[str] = _option((), READING, Form.LIST, "COL[,COL]", "column names, in place of a header's")
     skip_lines: int | None = _option(None, READING, Form.COUNT, "N", "lines above the header; 0 if it is the first")
     skip_footer: int = _option(0, READING, Form.COUNT, "N", "lines to leave out at the end")
+    all_rows: bool = _flag(READING, "also load rows that look like totals, footnotes or another table")
     sheet: str | None = _option(None, READING, Form.TEXT, "NAME", "the sheet of a workbook")
     member: str | None = _option(None, READING, Form.TEXT, "NAME", "the file inside a zip archive")
     json_key: str | None = _option(None, READING, Form.TEXT, "KEY[.KEY]", "where a JSON document holds its array")

@@ -116,6 +116,8 @@ class FileSummary:
     """The version of the source that this is about."""
     copy_of: str | None = None
     """The name under which this content was loaded before, if that is another name."""
+    loaded_by: str | None = None
+    """If it was already loaded, the run that did so."""
     left: bool = False
     """It was skipped because it may not be complete yet, and is left for the next run."""
     at_fault: bool = False

@@ -167,7 +167,10 @@ def _may_retry(comparison: Comparison, load: Checkpoint) -> bool:
 def _resume(comparison: Comparison, checkpoint: Checkpoint) -> Checkpoint:
     context, source = comparison.context, comparison.file.source
     if checkpoint.has_progress and (context.is_alone or checkpoint.position != checkpoint.survey.position):
-        context.tracker.notice(f"Resuming {source.name} at line {checkpoint.position.cursor.line:,}.")
+        place = f"at line {checkpoint.position.cursor.line:,}"
+        if context.destination.address.sink:  # its position is past the rows that wait to be sent
+            place = f"with {checkpoint.counts.written:,} of its rows delivered"
+        context.tracker.notice(f"Resuming {source.name} {place}.")
     now = source.name, source.version, context.reader.settings
     if (checkpoint.source, checkpoint.version, checkpoint.settings) != now:
         is_partly_in = checkpoint.route is Route.DIRECT and checkpoint.has_progress

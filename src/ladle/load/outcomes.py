@@ -23,10 +23,11 @@ def passed_over(source: Source, done: Done) -> FileSummary:
         return loaded(source, done.checkpoint)
     if (checkpoint := done.checkpoint).status is Status.UNDONE:
         return _summary(source, Outcome.UNDONE, Counts(), f"Its load was undone on {checkpoint.date}.")
+    summary = _summary(source, Outcome.ALREADY_LOADED, Counts())
+    summary = replace(summary, loaded_by=checkpoint.writer or checkpoint.run or None)
     if checkpoint.source == source.name:
-        return _summary(source, Outcome.ALREADY_LOADED, Counts())
-    summary = _summary(source, Outcome.ALREADY_LOADED, Counts(), f"as {checkpoint.source} on {checkpoint.date}")
-    return replace(summary, copy_of=checkpoint.source)
+        return summary
+    return replace(summary, reason=f"as {checkpoint.source} on {checkpoint.date}", copy_of=checkpoint.source)
 
 
 def not_loaded(source: Source, error: LadleError, checkpoint: Checkpoint | None = None) -> FileSummary:
@@ -43,6 +44,8 @@ def what_is_in(checkpoint: Checkpoint | None) -> str:
         return ""
     rows = counted(checkpoint.counts.written, "row")
     if checkpoint.visible_rows:
+        if checkpoint.submitted > checkpoint.counts.rows:  # the position is past the rows that wait for a sink
+            return f" {checkpoint.target} has taken {rows} of this file, and the next run continues after them."
         line = checkpoint.position.cursor.line
         return f" {checkpoint.target} holds {rows} of this file, and the next run continues from line {line:,}."
     return f" {checkpoint.target} is untouched; the next run keeps the {rows} staged so far."

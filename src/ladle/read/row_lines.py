@@ -24,8 +24,9 @@ from ladle.formats.parquet.flatten import column_names, leaves
 from ladle.formats.parquet.values import plain, to_json
 from ladle.messages import Value, Way
 from ladle.read.given import is_arrow
+from ladle.schema.arrow_types import kind_of
 from ladle.schema.cells import may_hold, per_distinct, text_of, try_cast
-from ladle.schema.columns import Column, Kind
+from ladle.schema.columns import Column
 from ladle.schema.convert import as_strings
 from ladle.schema.names import MAX_COLUMNS, fold, header_names
 from ladle.schema.numbers import MAX_EXPONENT
@@ -38,15 +39,6 @@ _AS_IN_JSON = frozenset((str, int, bool, NoneType))
 _WHOLE_DECIMAL = pa.decimal128(38, 0)
 _ANY_MOMENT = pa.date64()
 """Stands for Python's dates and datetimes, whose ISO text tells their type."""
-_KINDS = {
-    pa.types.is_integer: Kind.INTEGER,
-    pa.types.is_floating: Kind.FLOAT,
-    pa.types.is_decimal: Kind.DECIMAL,
-    pa.types.is_boolean: Kind.BOOLEAN,
-    pa.types.is_date: Kind.DATE,
-    pa.types.is_binary: Kind.BINARY,
-    pa.types.is_nested: Kind.JSON,
-}
 _encode = msgspec.json.Encoder().encode
 
 
@@ -165,7 +157,7 @@ class RowLines:
                     f"The column {name} of {self._name} cannot be stored: ", Value(str(error)), ". Cast it or drop it."
                 ) from None
             self._note(name, pa.string() if pa.types.is_nested(values.type) else values.type)
-            if values.null_count == len(values) and (kind := _kind_of(values.type)):
+            if values.null_count == len(values) and (kind := kind_of(values.type)):
                 self.declared[name] = Column(name, kind, str(values.type))
         objects = to_json(pa.StructArray.from_arrays(texts, rows.schema.names))
         if may_hold(objects, b"\n") or may_hold(objects, b"\r"):  # only between the tokens of a JSON value
@@ -198,12 +190,6 @@ def _leaf_types(rules: Flattening, fields: Mapping[Any, Any], above: Path = ()) 
             yield from _leaf_types(rules, value, path)
         else:
             yield "_".join(path), type(value)
-
-
-def _kind_of(arrow_type: pa.DataType) -> Kind | None:
-    if pa.types.is_timestamp(arrow_type):
-        return Kind.TIMESTAMPTZ if arrow_type.tz else Kind.TIMESTAMP
-    return next((kind for is_it, kind in _KINDS.items() if is_it(arrow_type)), None)
 
 
 def _restored(field: pa.Field, values: pa.Array, kinds: Set[pa.DataType]) -> tuple[pa.Field, pa.Array]:
