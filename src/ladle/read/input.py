@@ -17,6 +17,7 @@ from ladle.errors import SourceError
 from ladle.formats.base import Layout, Records
 from ladle.options import Options
 from ladle.read.budget import Budget
+from ladle.read.located import first_raws
 from ladle.schema.columns import Column
 from ladle.sources import Source
 from ladle.units import KB
@@ -112,7 +113,7 @@ class Input(AbstractContextManager["Input", None]):
                 self.budget().admit(chunk.size, self.name, chunk.start.cursor.line)
                 records, read_to = chunk.parse(), chunk.end.offset
                 wanted = min(len(records.rows), HEAD_RECORDS - len(digests))
-                digests += [xxh3_128_hexdigest(records.locations.raw(row).encode()) for row in range(wanted)]
+                digests += [xxh3_128_hexdigest(raw.encode()) for raw in first_raws(records, wanted)]
                 del records, chunk
                 if len(digests) == HEAD_RECORDS:
                     break

@@ -1,9 +1,11 @@
-"""Where all of a batch's rows came from, for a writer that may reject them after their text is gone."""
+"""Where many rows came from, all at once."""
 
+from collections.abc import Iterable
 from typing import Protocol, runtime_checkable
 
 import pyarrow as pa
 
+from ladle.formats.base import Records
 from ladle.read.converter import Batch
 
 _TYPES = (pa.int64(), pa.string(), pa.string())
@@ -15,6 +17,13 @@ class _QuickLocations(Protocol):
 
     def raws(self) -> pa.Array:
         """Return each row's `raw`, much sooner than one by one."""
+
+
+def first_raws(records: Records, rows: int) -> Iterable[str]:
+    """Return the text of the first few rows' records."""
+    if 0 < len(records.rows) <= 4 * rows and hasattr(records.locations, "raws"):
+        return list(records.locations.raws()[:rows].to_pylist())
+    return map(records.locations.raw, range(rows))
 
 
 def blank_rejects(batch: Batch) -> list[pa.Array]:

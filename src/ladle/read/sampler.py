@@ -154,5 +154,6 @@ def _keys(columns: Columns, recipe: Recipe, picks: pa.Array, chosen: pa.Array) -
         distinct, counts = records.value_counts().flatten()
         their_picks = picks.take(some.take(pc.index_in(distinct, records)))
         for pick, record, count in zip(their_picks.to_pylist(), distinct.to_pylist(), counts.to_pylist(), strict=True):
-            keys[pick << 32 | xxh32_intdigest(_EMPTY_CELLS.sub(b"\x1f", record))] += count
+            key = pick << 32 | xxh32_intdigest(_EMPTY_CELLS.sub(b"\x1f", record) if b"\x1f\x1f" in record else record)
+            keys[key] = keys.get(key, 0) + count
     return keys
