@@ -121,7 +121,6 @@ class Layout:
     """Trailing columns that have no name in the file. They are dropped if they hold no value."""
     declared: Mapping[str, Column] = MappingProxyType({})
     """The columns whose type the file declares."""
-    number_types = declared
     comma_separated = False
     is_tagged = False
     """It is an export of rejects. That is known once a chunk with a tag is parsed."""
