@@ -102,13 +102,13 @@ class Server:
     def log(self):
         return (self.folder / "log").read_text()
 
-    def new_flow(self, *lines, destination=None):
+    def new_flow(self, *lines, destination=None, sink=None):
         """With a database of its own, so that tests which share the server do not meet."""
         self._flows += 1
         name = f"flow{self._flows}"
         with (self.folder / "ladle.toml").open("a") as file:
-            place = "destination = " + json.dumps(destination or f"{name}.db")
-            file.write("\n".join([f"\n[flows.{name}]", place, 'table = "t"', *lines, ""]))
+            table = f'destination = {json.dumps(destination or f"{name}.db")}\ntable = "t"'
+            file.write("\n".join([f"\n[flows.{name}]", f'sink = "{sink}"' if sink else table, *lines, ""]))
         return name
 
     def edit(self, flow, line):

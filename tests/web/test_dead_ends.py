@@ -6,7 +6,6 @@ import os
 from datetime import date, timedelta
 
 import openpyxl
-import pytest
 from selenium.webdriver import ActionChains
 
 from ladle.units import DAY
@@ -56,19 +55,22 @@ def test_a_sheet_is_chosen_under_previews(visitor, server, tmp_path):
     assert server.rows(flow) == [(1, "Grace")]
 
 
-@pytest.mark.parametrize(
-    ("query", "words"),
-    [
+def test_an_upload_settles_only_what_the_flow_leaves_open(server):
+    flow = server.new_flow('separator = ","')
+    run = server.finished(server.upload(flow, b"id\n\xff\n"))["run"]
+    for query, words in (
         *(({name: "x"}, "only how its file is read") for name in ("table", "mode", "transform", "max_rejects")),
         ({"separator": ";"}, "sets separator itself"),
         ({"date_order": "ymd"}, "date_order takes"),
-    ],
-)
-def test_an_upload_settles_only_what_the_flow_leaves_open(server, query, words):
-    flow = server.new_flow('separator = ","')
-    run = server.finished(server.upload(flow, b"id\n\xff\n"))["run"]
-    refusal = server.client.post(f"/api/runs/{run}/resume", params=query)
-    assert (refusal.status_code, words in refusal.json()["error"], server.run(run)["state"]) == (400, True, "failed")
+    ):
+        refusal = server.client.post(f"/api/runs/{run}/resume", params=query)
+        assert refusal.status_code == 400 and words in refusal.json()["error"], query
+    assert server.run(run)["state"] == "failed"
+
+
+def test_a_file_that_no_option_reads_is_not_asked_for_again(server):
+    run = server.finished(server.upload(server.new_flow(), b"%PDF-1.4\n\0", "in.pdf"))["run"]
+    assert "Upload a sound file" in server.client.get(f"/runs/{run}").text
 
 
 def test_a_choice_can_come_with_the_upload_and_names_no_variable(visitor, server, tmp_path):

@@ -19,8 +19,8 @@ def acme(server):
 
 def test_a_sender_uploads_and_follows_only_its_own_runs(server, acme):
     flow, content = server.new_flow(TOKENS, 'type = { id = "integer" }'), CSV + b"x,misfit\n"
-    keyed = {"Idempotency-Key": "monday"}
-    bolts = server.upload(flow, b"id,name\nsecret,b\n5,c\n", Authorization=f"Bearer {SENDERS['BOLT']}", **keyed)
+    keyed, secret = {"Idempotency-Key": "monday"}, b"id,name\nsecret,b\n5,c\n"
+    bolts = server.upload(flow, secret, Authorization=f"Bearer {SENDERS['BOLT']}", **keyed)
     own = server.finished(acme.put(f"/api/flows/{flow}/uploads/in.csv", content=content, headers=keyed))["run"]
     other = server.finished(bolts)["run"]
     for path in ("/runs/{}", "/runs/{}/rejects", "/api/runs/{}/rejects", "/api/runs/{}/rejects.csv"):
@@ -28,9 +28,10 @@ def test_a_sender_uploads_and_follows_only_its_own_runs(server, acme):
         assert acme.get(path.format(other)).status_code == 404
     page = acme.get(f"/flows/{flow}").text
     assert own in page and other not in page and f"{flow}.db" not in page
-    assert [acme.post(f"/api/runs/{own}/{action}").status_code for action in ("pause", "cancel", "abandon")] == [
-        403
-    ] * 3
+    copy = server.finished(acme.put(f"/api/flows/{flow}/uploads/in.csv", content=secret))["run"]
+    assert other in server.client.get(f"/runs/{copy}").text and other not in acme.get(f"/runs/{copy}").text
+    for action in ("pause", "cancel", "abandon"):
+        assert acme.post(f"/api/runs/{own}/{action}").status_code == 403
     for method, path in ROUTES:  # they name the flow and the run "nightly", which are not its own
         if path not in (*OPEN_PATHS, "/", "/sign-out"):
             assert acme.request(method, path).status_code in (403, 404), path

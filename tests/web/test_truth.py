@@ -5,7 +5,7 @@ import os
 import pytest
 
 from ladle.units import DAY, KB
-from tests.runs.support import ladle, until
+from tests.runs.support import ladle, power_cut, until
 from tests.web.support import CSV, Visitor, numbered_rows
 
 SCHEDULED = 'source = "nightly.csv"', 'schedule = "0 0 29 2 *"', 'schedule_zone = "UTC"'
@@ -55,35 +55,50 @@ def test_a_faulty_flow_is_marked_and_the_others_continue(browser, serve):
         visitor.open(f"/flows/{misspelt}")
         assert "Did you mean table?" in visitor.text("#fault")
         assert server.upload(misspelt).status_code == 409
-        assert server.finished(server.upload(sound))["state"] == "succeeded"
 
     check(first)
-    first.process.terminate()
-    first.process.wait()
+    power_cut(first.process)
     check(second := serve("--no-token", flows=None))
+    assert second.finished(second.upload(sound))["state"] == "succeeded"
     second.edit(silent, 'alert = "none"')
     visitor.open(f"/flows/{silent}")
     assert not visitor.text("#fault") and "0 0 29 2 *" in visitor.text("#facts")
 
 
 def test_lists_say_what_happened(visitor, server):
-    flow, folder = server.new_flow('type = { id = "integer" }', 'transform = "gate.py:row"'), server.folder / "inbox"
-    for content in (CSV, CSV, b"id,name\nx,a\ny,b\n", b"id,name\n7,a\nz,b\n", b"id,name\ndie,once\n8,c\n"):
-        server.finished(server.upload(flow, content))
+    flow = server.new_flow('type = { id = "integer" }', 'transform = "gate.py:row"')
+    happened = {
+        "succeeded with rejects": CSV + b"z,b\n",
+        "already loaded": CSV + b"z,b\n",
+        "nothing to load": b"id,name\n",
+        "all rejected": b"id,name\nx,a\ny,b\n",
+        "succeeded after kills": b"id,name\ndie,once\n8,c\n",
+    }
+    queued = [server.upload(flow, content) for content in happened.values()]
+    first, again, *_ = map(server.finished, queued)
     visitor.open(f"/flows/{flow}")
-    happened = ["succeeded", "already loaded", "all rejected", "succeeded with rejects", "succeeded after kills"]
-    assert visitor.texts("#runs .state") == happened[::-1]
+    assert visitor.texts("#runs .state") == list(happened)[::-1]
     assert visitor.texts("[data-label=Outcome] small") == ["killed once"]
     listed = ladle("runs", "--flow", flow, env={**os.environ, "LADLE_HOME": str(server.home)}).stdout
     assert all(words in listed for words in ("after 1 kill", "all rejected", "already loaded"))
+    assert [line.split()[3] for line in listed.splitlines()[1:]] == ["succeeded"] * 5  # a script waits for the state
 
-    folder.mkdir()
+    visitor.open(f"/runs/{again['run']}")
+    assert visitor.texts(".earlier a") == [first["run"], "1 reject"]
+    visitor.press(".earlier [href$=rejects]")
+    visitor.sees("samp", "z,b")
+    assert "list it in null_words" in visitor.text() and "--null-words" not in visitor.text()
+
+
+def test_a_skipped_file_shows_in_the_lists_and_the_plot(visitor, server):
+    (folder := server.folder / "inbox").mkdir()
     (folder / "a.csv").write_bytes(CSV)
     (folder / "b.csv").write_bytes(b"id,name\n3,Joan\n")
     (folder / "large.csv").write_bytes(numbered_rows(1000).ljust(20 * KB, b"\n"))
     flow = server.new_flow('source = "inbox"', 'max_file = "10kB"')
-    for _ in range(2):
-        server.finished(server.client.post(f"/api/flows/{flow}/runs"))
+    first, _ = [server.finished(server.client.post(f"/api/flows/{flow}/runs")) for _ in range(2)]
+    visitor.open(f"/runs/{first['run']}")
+    assert visitor.texts("#files .state") == ["skipped", "loaded", "loaded"]
     visitor.open(f"/flows/{flow}")
     assert visitor.texts("#runs .state") == ["skipped", "succeeded with skipped files"]
     assert visitor.texts(".plot:first-child circle") == ["20 kB", "20 kB"]

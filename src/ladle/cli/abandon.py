@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ladle.cli.places import add_place_arguments, place_of
+from ladle.cli.places import add_place_arguments, flow_of, place_of
 from ladle.cli.text import show
 from ladle.destinations import is_output
 from ladle.errors import UsageError
@@ -17,7 +17,8 @@ configure = add_place_arguments
 
 
 def run(args: argparse.Namespace) -> None:
-    dest, table, schema = place_of(args)
+    flow = flow_of(args)
+    dest, table, schema = place_of(args, flow)
     if args.run:
         tables = {load.target for load in left_by(dest, table, args.run, schema).unfinished}
     elif table and not is_template(table):
@@ -28,7 +29,9 @@ def run(args: argparse.Namespace) -> None:
         raise UsageError("Name the table with ", Way("table"), ".")
     checkpoints = [load for name in tables for load in abandon(dest, name, schema, args.run)]
     for checkpoint in checkpoints:
-        if checkpoint.visible_rows:
+        if checkpoint.visible_rows and flow and flow.has_sink:
+            left = f"{checkpoint.target} has taken {counted(checkpoint.visible_rows, 'row')} of it."
+        elif checkpoint.visible_rows:
             left = (
                 f"It leaves {counted(checkpoint.visible_rows, 'row')} in {checkpoint.target}, from before line "
                 f"{checkpoint.position.cursor.line:,}. To load the rest later, use --mode add-missing."

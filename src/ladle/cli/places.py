@@ -19,18 +19,23 @@ def add_place_arguments(parser: argparse.ArgumentParser) -> None:
     add_flows_option(parser)
 
 
-def place_of(args: argparse.Namespace) -> Place:
-    flow = flow_called(args.dest, args.flows) if args.dest else None
-    if args.run:
-        with open_history() as history:
-            stored = get_run(history, args.run).flow
-        if not flow and args.dest:
-            flow = Flow(destination=args.dest, options=stored.options)
-        elif not flow and not stored.file and "destination" in stored.withheld:
-            raise UsageError("The history keeps no password. Give the run's destination too.")
-        flow = flow or stored
-    if not (flow or args.dest):
+def flow_of(args: argparse.Namespace) -> Flow | None:
+    """Return None if the arguments name only a database."""
+    if not (args.dest or args.run):
         raise UsageError("Give a destination, the name of a flow, or --run RUN.")
+    named = flow_called(args.dest, args.flows) if args.dest else None
+    if not args.run:
+        return named
+    with open_history() as history:
+        stored = get_run(history, args.run).flow
+    if args.dest:
+        return named or Flow(destination=args.dest, options=stored.options)
+    if not stored.file and "destination" in stored.withheld:
+        raise UsageError("The history keeps no password. Give the run's destination too.")
+    return stored
+
+
+def place_of(args: argparse.Namespace, flow: Flow | None) -> Place:
     place = Place.of(flow) if flow else Place(expand(args.dest), None, None)
     return Place(place.dest, args.table or place.table, args.ladle_schema or place.ladle_schema)
 

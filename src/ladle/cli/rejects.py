@@ -10,12 +10,14 @@ from itertools import groupby
 from pathlib import Path
 from typing import TextIO, TypeVar
 
-from ladle.cli.places import add_place_arguments, place_of
+from ladle.cli.places import add_place_arguments, flow_of, place_of
 from ladle.cli.text import cut, say, show
 from ladle.errors import LadleError, UsageError
 from ladle.flows.paths import TypedPaths
 from ladle.load import admin
 from ladle.load.reject_report import report
+from ladle.load.reject_wording import worded
+from ladle.messages import Surface
 from ladle.runs import Place
 from ladle.units import counted
 
@@ -34,9 +36,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    dest, table, schema = place = place_of(args)
+    flow = flow_of(args)
+    dest, table, schema = place = place_of(args, flow)
+    surface = flow.surface if flow else Surface.TERMINAL
     if args.csv:
-        _write(args.csv, partial(_report, place, args))
+        _write(args.csv, partial(_report, place, args, surface))
     elif args.export:
         export = partial(admin.export_rejects, dest, table=table, load=args.load, ladle_schema=schema, run=args.run)
         count = _write(args.export, export)
@@ -44,10 +48,10 @@ def run(args: argparse.Namespace) -> None:
             done = f"Wrote {counted(count, 'record')} to {args.export}. Fix them, and load that into the same table."
             say(done if count else "No rejects.")
     else:
-        _list(place, args)
+        _list(place, args, surface)
 
 
-def _list(place: Place, args: argparse.Namespace) -> None:
+def _list(place: Place, args: argparse.Namespace, surface: Surface) -> None:
     if not 1 <= args.limit <= admin.MAX_PAGE:
         raise UsageError(f"A page holds from 1 to {admin.MAX_PAGE:,} rejects. For all of them, use --csv FILE.")
     (dest, table, schema), paths = place, TypedPaths([args.dest])
@@ -58,26 +62,26 @@ def _list(place: Place, args: argparse.Namespace) -> None:
     for (load, target, source), rejects in groupby(found, lambda reject: (reject.load, reject.table, reject.source)):
         show(f"{paths.restore(source)} into {target} (load {load})")
         for reject in rejects:
-            _show(reject.line, reject.reason, reject.raw)
+            _show(reject.line, reject.reason, reject.raw, surface)
     stopped = [] if args.after else admin.excess_rejects(dest, table, args.run, schema, args.load)
     for source, excess in stopped:
         show(f"{paths.restore(source)} has at least {counted(excess.at_least, 'reject')}, which stopped its load.")
         for sampled in excess.rejects:
-            _show(*sampled)
+            _show(*sampled, surface)
     if not (found or stopped):
         say("No rejects." if table else "No rejects. For a table in another schema, give --table.")
     elif len(found) == args.limit:
         say(f"There may be more: add --after {found[-1].id}, or --csv FILE for all.")
 
 
-def _show(line: int, reason: str, raw: str) -> None:
-    show(f"  line {line}: {reason}", f"    {cut(raw, 200)}")
+def _show(line: int, reason: str, raw: str, surface: Surface) -> None:
+    show(f"  line {line}: {worded(reason, surface)}", f"    {cut(raw, 200)}")
 
 
-def _report(place: Place, args: argparse.Namespace, out: TextIO) -> None:
+def _report(place: Place, args: argparse.Namespace, surface: Surface, out: TextIO) -> None:
     dest, table, schema = place
     page_after = partial(admin.whole_rejects, dest, table, args.run, ladle_schema=schema, load=args.load)
-    out.writelines(report(page_after, admin.excess_rejects(dest, table, args.run, schema, args.load)))
+    out.writelines(report(page_after, admin.excess_rejects(dest, table, args.run, schema, args.load), surface))
 
 
 def _write(name: str, write: Callable[[TextIO], T]) -> T:

@@ -16,6 +16,7 @@ from ladle.runs import (
     Run,
     RunFilter,
     State,
+    earlier_runs,
     get_run,
     how_to_see_values,
     list_runs,
@@ -51,6 +52,9 @@ def run(args: argparse.Namespace) -> None:
             print(json.dumps({**one.to_json(), **{key: details.get(key, []) for key in ("files", "notes", "drift")}}))
         else:
             show(*_details(one, summary))
+            for other in earlier_runs(history, summary) if summary else []:
+                if other.counts.rejected:
+                    show(f"To see the rejects of the earlier load: ladle rejects --run {other.id}")
             say_what_it_waits_for(history, one)
 
 
@@ -70,18 +74,23 @@ def _show_page(history: History, args: argparse.Namespace) -> None:
 
 
 def _table(runs: Sequence[Run]) -> list[str]:
-    rows = [["RUN", "CREATED", "OUTCOME", "WRITTEN", "REJECTED", "TIME", "MEMORY", "LOAD"]]
+    rows = [["RUN", "CREATED", "STATE", "WRITTEN", "REJECTED", "TIME", "MEMORY", "LOAD", "NOTE"]]
     for each in runs:
-        staged = f" + {each.staged:,} staged" if each.staged and not each.ended else ""
         rejected = "too many" if each.has_too_many_rejects else f"{each.counts.rejected:,}"
-        figures = [f"{each.visible:,}{staged}", rejected, format_duration(each.seconds)]
+        figures = [f"{each.visible:,}", rejected, format_duration(each.seconds)]
         memory = format_size(each.peak_memory) if each.peak_memory else ""
-        state = each.status.replace("kills", counted(each.kills, "kill"))
+        state = each.state if each.status == each.outcome else each.status  # scripts wait for "succeeded"
         if each.progress and each.share is not None:
             state += f", {each.progress.phase} {each.share}%"
         cost = [*figures, memory] if each.attempts else [""] * 4
-        rows.append([each.id, local_time(each.created), state, *cost, each.flow.label])
-    return list(aligned(rows, last_width=60))
+        rows.append([each.id, local_time(each.created), state, *cost, each.flow.label, _note(each)])
+    return list(aligned(rows, max_width=60))
+
+
+def _note(one: Run) -> str:
+    if one.status == one.outcome:
+        return one.status.removeprefix(State.SUCCEEDED).strip().replace("kills", counted(one.kills, "kill"))
+    return f"{one.staged:,} staged" if one.staged and not one.ended else ""
 
 
 def _details(one: Run, summary: Summary | None) -> Iterator[str]:

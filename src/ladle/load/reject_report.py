@@ -6,6 +6,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from ladle.load.reject_wording import worded
+from ladle.messages import Surface
+
 if TYPE_CHECKING:
     from ladle.checkpoints.excess import Excess
     from ladle.destinations.ledger.rejects import StoredReject
@@ -17,6 +20,7 @@ _FORMULA = re.compile(r"""(?:^|(?<=[;\t\r\n]))(?=[ "]*[-=+@])(?![-+]?\d[\d.,]*(?
 def report(
     page_after: Callable[[int], Sequence["StoredReject"]],
     excess: Iterable[tuple[str, "Excess"]],
+    surface: Surface,
     shown: Callable[[str], str] = str,
 ) -> Iterator[str]:
     """Yield the text, a page at a time: the stored rejects, and then the samples of those that stopped a load."""
@@ -24,11 +28,13 @@ def report(
     yield "\ufeff" + _lines([("file", "line", "reason", "record")])  # the mark tells Excel that this is UTF-8
     after = 0
     while page := page_after(after):
-        yield _lines((shown(each.source), each.line, each.reason, each.raw) for each in page)
+        yield _lines((shown(each.source), each.line, worded(each.reason, surface), each.raw) for each in page)
         for each in page:
             sampled.pop((each.source, each.line), None)
         after = page[-1].id
-    yield _lines((shown(source), *reject) for (source, _), reject in sampled.items())
+    yield _lines(
+        (shown(source), line, worded(each.reason, surface), each.raw) for (source, line), each in sampled.items()
+    )
 
 
 def _lines(rows: Iterable[Sequence[object]]) -> str:

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
     from ladle.runs.history.outbox import Outgoing, recent_alerts
     from ladle.runs.history.queue import paused_ahead, queue_depth, served_queues, workers
     from ladle.runs.history.records import Run, Sample, iso
-    from ladle.runs.history.runs import RunFilter, UnknownRun, find_run, get_run, list_runs, summary_of
+    from ladle.runs.history.runs import RunFilter, UnknownRun, earlier_runs, find_run, get_run, list_runs, summary_of
     from ladle.runs.history.schedules import flow_statuses
     from ladle.runs.history.sessions import begin_session, end_session, has_session
     from ladle.runs.history.trends import Trend, trend_of

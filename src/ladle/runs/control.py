@@ -134,6 +134,8 @@ def check_resumable(run: Run) -> None:
             f"The history cannot repeat run {run.id}: it keeps no password, standard input or object of a program."
             " Run the same command or program again, and the load continues."
         )
+    if run.upload and run.needs_another_file:
+        raise Refused(f"No option gets run {run.id} past this, so its upload was not kept. Upload a sound file.")
     if run.upload and spool.is_released(run):
         raise Refused(f"The upload of run {run.id} is no longer kept. Upload the file again, and the load continues.")
 

@@ -1,12 +1,13 @@
 """What a flow does to its table's rows, in the words that are shown before someone starts it."""
 
+from ladle.destinations import is_output
 from ladle.errors import Refused
 from ladle.flows.flow import Flow
 
 
 def mode_of(flow: Flow) -> str:
     options = flow.options
-    mode = str(options.get("mode") or "append").lower()
+    mode = str(options.get("mode") or ("write once" if is_output(flow.destination) else "append")).lower()
     if within := options.get("within"):
         return f"{mode} within {within if isinstance(within, str) else ','.join(within)}"
     if options.get("delete_missing"):

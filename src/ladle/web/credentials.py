@@ -13,7 +13,7 @@ from ladle.errors import LadleError, UsageError
 from ladle.flows.flow import Flow
 from ladle.flows.variables import names_in
 from ladle.home import home
-from ladle.runs import write_once
+from ladle.runs import Run, write_once
 from ladle.units import DAY
 
 SESSION_SECONDS = 7 * DAY
@@ -54,6 +54,9 @@ class Caller(NamedTuple):
     flows: Sequence[str] = ()
     """Those that a sender may upload to."""
     session: str | None = None
+
+    def may_see(self, run: Run) -> bool:
+        return not self.sender or (run.sender == self.sender and run.flow.name in self.flows)
 
 
 def upload_tokens(flow: Flow) -> tuple[list[Token], str | None]:

@@ -79,13 +79,14 @@ def rejects(run: Run, after: int, limit: int) -> Rejects:
 def reject_report(run: Run) -> Iterator[str]:
     """Return all rejects as CSV. It connects for each page, so that a slow download holds nothing of the database."""
     if not may_have_rejects(run):
-        return report(lambda _: [], [])
+        return report(lambda _: [], [], run.surface)
     from ladle.load import admin
 
     dest, table, schema = Place.of(run.flow)
     return report(
         lambda after: ask(lambda: admin.whole_rejects(dest, table, run.id, after, schema)),
         ask(lambda: admin.excess_rejects(dest, table, run.id, schema)),  # now, so that a failure gets its own status
+        run.surface,
         lambda source: PurePath(source).name if run.upload else source,
     )
 

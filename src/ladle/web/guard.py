@@ -107,10 +107,8 @@ def _check_sender(request: Request, caller: Caller) -> None:
     flow, run_id = (found["flow"] or found["to"], found["run"] or found["resumed"]) if found else (None, None)
     if not found or (flow and flow not in caller.flows):
         raise HTTPException(403, f"This token only uploads to {', '.join(caller.flows)}, and follows those uploads.")
-    if run_id:
-        run = find_run(site_of(request).history, id=run_id, sender=caller.sender)
-        if not run or run.flow.name not in caller.flows:
-            raise HTTPException(404, "This token has made no such run.")
+    if run_id and not ((run := find_run(site_of(request).history, id=run_id)) and caller.may_see(run)):
+        raise HTTPException(404, "This token has made no such run.")
 
 
 def _admit(request: Request) -> None:

@@ -158,6 +158,7 @@ def _schemas() -> Schema:
             reason=_or_null(TEXT),
             size=_or_null(COUNT),
             copy_of=_or_null(TEXT),
+            loaded_by=_or_null(TEXT),
             left=FLAG,
             at_fault=FLAG,
             moved_to=_or_null(TEXT),

@@ -218,6 +218,8 @@ def success_of(run: Run, summary: Summary) -> Success:
         if Outcome.SKIPPED in outcomes:
             return Success.SKIPPED
         return Success.ALREADY_LOADED if Outcome.ALREADY_LOADED in outcomes else Success.NOTHING
+    if summary.counts == Counts() and outcomes <= {Outcome.LOADED, Outcome.ALREADY_LOADED}:
+        return Success.NOTHING
     if summary.rejected and not summary.written:
         return Success.ALL_REJECTED
     if Outcome.SKIPPED in outcomes:

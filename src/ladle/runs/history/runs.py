@@ -22,6 +22,7 @@ from ladle.runs.states import OUTCOMES, TRANSITIONS, UNDONE, Origin, State, Succ
 MAX_RUNS = 200_000
 MAX_PAGE = 200
 MAX_UNREPORTED = 100
+MAX_EARLIER = 3
 _SELECTED = {"reason": "message as reason"}
 _RUN_COLUMNS = ", ".join(_SELECTED.get(field.name, field.name) for field in fields(Run) if field.name != "attempts")
 _ATTEMPT_COLUMNS = ", ".join(_SELECTED.get(field.name, field.name) for field in fields(Attempt))
@@ -177,6 +178,12 @@ def summary_of(history: History, run_id: str) -> Summary | None:
     """Return the files and notes of a run whose load has come to its end."""
     text = history.value("select summary from runs where id = ?", run_id)
     return Summary.unpack(json.loads(text), get_run(history, run_id).surface) if text else None
+
+
+def earlier_runs(history: History, summary: Summary) -> list[Run]:
+    """Return the runs that loaded the last few of the files that were found already loaded."""
+    ids = list(dict.fromkeys(file.loaded_by for file in summary.files if file.loaded_by))[-MAX_EARLIER:]
+    return [run for run_id in ids if (run := find_run(history, id=run_id))]
 
 
 def unreported_runs(history: History, run: Run) -> list[str]:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from ladle.errors import LadleError
 from ladle.flows.flow import Flow
-from ladle.messages import FOR_ONE_RUN, Option, Surface
+from ladle.messages import FOR_ONE_RUN, Option, Surface, Way
 from ladle.options import READING, USAGES, VALUES
 from ladle.runs import Run, State, check_resumable, open_choices, revised
 from ladle.web import destination
@@ -28,6 +28,8 @@ class Resuming(NamedTuple):
     """The error's ways on that are keys of the flow."""
     flags: Sequence[str] = ()
     """Those that only `ladle resume` can be given."""
+    advises_replace: bool = False
+    """A resumed run may not begin to delete rows, so that way on needs a new run."""
 
 
 def expected(flow: Flow, last_run: Run | None) -> Expected:
@@ -55,4 +57,4 @@ def resuming(run: Run) -> Resuming:
     ways = {way.name: way for way in run.ways if way.name not in open_choices(run)} if run.state is State.FAILED else {}
     keys = [name for name in ways if run.flow.name and name not in (*FOR_ONE_RUN, *(run.flow.overridden or ()))]
     flags = [way.spelled(Surface.TERMINAL) for name, way in ways.items() if name not in keys]
-    return Resuming(None, changed, keys, flags)
+    return Resuming(None, changed, keys, flags, Way("mode", "replace") in run.ways)

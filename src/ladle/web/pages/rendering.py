@@ -11,6 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 
+from ladle.load.reject_wording import worded
 from ladle.runs import Run, iso, mode_of
 from ladle.units import DAY, HOUR, MINUTE, counted, format_duration, format_size, local_time
 from ladle.web.site import caller_of, site_of
@@ -38,11 +39,11 @@ def _relative(timestamp: float) -> str:
 
 
 def _brief(text: str, run: Run) -> str:
-    """Remove from the text's paths the flow's folder, or each upload's folder in the spool."""
-    folder = re.escape(run.flow.folder)
-    if run.upload:
-        folder = re.escape(f"{Path(run.flow.source[0]).parents[1]}{os.sep}") + "[0-9a-f]{16}"
-    return re.sub(rf"(?<!\S){folder}{re.escape(os.sep)}", "", text)
+    """Remove from the text's paths the flow's folder, and each upload's folder in the spool."""
+    folders = re.escape(run.flow.folder)
+    if run.upload:  # first, since the spool may be in the flow's folder
+        folders = re.escape(f"{Path(run.flow.source[0]).parents[1]}{os.sep}") + "[0-9a-f]{16}|" + folders
+    return re.sub(rf"(?<!\S)(?:{folders}){re.escape(os.sep)}", "", text)
 
 
 _templates = Environment(
@@ -63,4 +64,5 @@ _templates.filters.update(
     number="{:,}".format,
     relative=_relative,
     size=format_size,
+    worded=worded,
 )

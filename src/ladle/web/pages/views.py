@@ -12,6 +12,7 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from ladle.errors import LadleError
+from ladle.report import FileSummary, Outcome
 from ladle.runs import (
     OUTCOMES,
     Run,
@@ -20,6 +21,7 @@ from ladle.runs import (
     choosable,
     concerns_of,
     deletes_rows,
+    earlier_runs,
     flow_statuses,
     how_to_see_values,
     leftovers_of,
@@ -41,6 +43,7 @@ from ladle.web.site import caller_of, site_of
 
 T = TypeVar("T")
 PAGE, PREVIEW = 50, 10
+_BY_INTEREST = (Outcome.FAILED, Outcome.SKIPPED, Outcome.LOADED, Outcome.UNDONE, Outcome.ALREADY_LOADED)
 
 
 def flows(request: Request) -> Response:
@@ -111,14 +114,17 @@ def runs(request: Request) -> Response:
 
 def run(request: Request) -> Response:
     site, found = site_of(request), queries.run_of(request)
-    is_live = found.state is State.RUNNING or found.waiting
+    is_live, summary = found.state is State.RUNNING or found.waiting, summary_of(site.history, found.id)
+    earlier = earlier_runs(site.history, summary) if summary else []
     return render(
         request,
         "run.html",
         run=found,
         is_live=is_live,
         has_flow_page=found.flow.name in site.catalog().flows,
-        summary=summary_of(site.history, found.id),
+        summary=summary,
+        files=sorted(summary.files, key=_interest) if summary else [],
+        earlier=[each for each in earlier if caller_of(request).may_see(each)],
         plots=plots.run_plots(found, samples_of(site.history, found.id)),
         how_to_see_values="" if open_choices(found) else how_to_see_values(found),
         resuming=advice.resuming(found),
@@ -142,6 +148,11 @@ def act(request: Request) -> Response:
 
 def start(request: Request) -> Response:
     return RedirectResponse(f"/runs/{queries.start(request).id}", 303)
+
+
+def _interest(file: FileSummary) -> tuple[int, bool]:
+    """Sort first what a person looks for in a long list."""
+    return _BY_INTEREST.index(file.outcome), not file.counts.rejected
 
 
 def _choices(request: Request, found: Run) -> dict[str, Any]:
