@@ -61,6 +61,7 @@ def observe(rule: Rule, site: Site) -> Observation:
     is_traced = size.level > Level.UNKNOWN and size.is_certain
     is_doubt = size.level == Level.LIKELY or (not is_traced and (is_script(module) or in_browser(module)))
     grows = f"{rule.grows} " if size.level > Level.UNKNOWN else ""
+    statement = next((outer for outer in (node, *node.ancestors()) if isinstance(outer.parent, Block)), node)
     return replace(
         place,
         status="residual" if is_doubt else "finding",
@@ -69,7 +70,7 @@ def observe(rule: Rule, site: Site) -> Observation:
         confidence="low" if is_doubt or size.level == Level.UNKNOWN else "high" if size.is_certain else "medium",
         fix=site.fix or rule.fix,
         excerpt=_excerpt(node),
-        statement_line=max(_statement(node).line, line - _MAX_SPAN),
+        statement_line=max(statement.line, line - _MAX_SPAN),
         cause=_cause(size, node),
         code=_digest(rule.id, re.sub(r"\W", "", node.text[:4000])),
         function=routine,
@@ -88,10 +89,6 @@ def _cause(size: Size, place: Node) -> str:
     if isinstance(origin, Name):
         origin = next(iter(variable(origin).writes), origin)
     return f"{origin.module.path}:{origin.line}"
-
-
-def _statement(node: Node) -> Node:
-    return next((outer for outer in (node, *node.ancestors()) if isinstance(outer.parent, Block)), node)
 
 
 def _priority(size: Size, harms_others: bool) -> str:

@@ -95,10 +95,9 @@ class Flow(Tracer):
         return any(map(api.matcher.match, islice(self.aliases(node), _MAX_ALIASES)))
 
     def _has_needs(self, api: Api, node: Node) -> bool:
-        if not isinstance(node, Call):
-            return not api.needs
         for name, _, value in (need.partition("=") for need in api.needs):
-            if (given := self.option(node, [name])) and value in ("", given.text.strip("'\"")):
+            given = self.option(node, [name]) if isinstance(node, Call) else None
+            if given and value in ("", given.text.strip("'\"")):
                 return True
         return not api.needs
 
@@ -168,9 +167,9 @@ class Flow(Tracer):
         assert isinstance(ref.node, Call)
         waiting = [ref.whole(given) for given in ref.node.arguments]
         for given in islice(waiting, _MAX_ALIASES):
-            is_spread = isinstance(given.node.parent, Spread)
-            may_be_options = is_spread or isinstance(given.node, Name | Record | If | Operation)
-            for found in self.origins(given) if may_be_options else ():
+            is_made = isinstance(given.node, Call) and not given.node.receiver and ref.node.module.language != "python"
+            may_be_options = is_made or isinstance(given.node, Name | Record | If | Operation)
+            for found in self.origins(given) if may_be_options or isinstance(given.node.parent, Spread) else ():
                 for part in found.node.parts if isinstance(found.node, Record) and not found.path else ():
                     if isinstance(part, Pair):
                         yield part
@@ -258,7 +257,7 @@ def is_called(node: Node) -> bool:
     return isinstance(node.parent, Call) and node.parent.callee is node
 
 
-def is_statement(call: Call) -> bool:
+def is_statement(call: Node) -> bool:
     """Return whether the call's result is not used."""
     outer = call.parent if isinstance(call.parent, Await) else call
     return isinstance(outer.parent, Block)

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from itertools import islice
 
-from ladle.check.flow.calls import Flow, is_statement, per_file
+from ladle.check.flow.calls import Flow, end_of_chain, is_statement, per_file
 from ladle.check.flow.guards import comparisons
 from ladle.check.flow.size import Level, Size, unknown
 from ladle.check.flow.variables import assigned_to, later_uses
@@ -18,7 +18,8 @@ _MAX_ALIASES = 8
 def is_external(flow: Flow, call: Call) -> bool:
     """Return whether the call may reach outside the process. In JavaScript, only an awaited call can."""
     if call.module.language != "python":
-        is_awaited = isinstance(call.parent, Await) or (isinstance(call.parent, ForEach) and call.parent.is_async)
+        holder = end_of_chain(call).parent if has_word("builds_query", call.word) else call.parent
+        is_awaited = isinstance(holder, Await) or (isinstance(holder, ForEach) and holder.is_async)
         return is_awaited and not flow.callees(call)
     if call.word in listed("in_memory") or call.word[:1].isupper() or flow.callees(call):
         return False
@@ -30,8 +31,10 @@ def unknown_sources(flow: Flow, module: Module) -> Iterator[tuple[Call, Size]]:
     """Yield the external calls that fetch content or a listing, judged by their verb or by a buffer that they fill."""
     for word in module.calls:
         is_download = has_word("downloads", word)
-        for call in module.calls[word] if is_download or has_word("lists", word) else ():
-            if call.receiver and not is_statement(call) and not _fetches_a_page(call) and _is_unknown(flow, call):
+        is_query = word == "fetchall" if module.language == "python" else has_word("builds_query", word)
+        for call in module.calls[word] if is_download or is_query or has_word("lists", word) else ():
+            is_used = call.receiver and not is_statement(end_of_chain(call))
+            if is_used and not _fetches_a_page(call) and _is_unknown(flow, call):
                 yield call, unknown(call) if is_download else unknown(call).likely("nothing shows how much it gives")
     for buffer in module.calls.get("BytesIO", ()):
         for use in (use for name in assigned_to(buffer) for use in later_uses(name)) if not buffer.arguments else ():

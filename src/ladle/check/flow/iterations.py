@@ -63,13 +63,9 @@ def stride(loop: Node) -> Node | None:
     match loop:
         case ForEach(_, Call(Name("range"), [_, stop, step])) if not step.text.startswith("-"):
             return next(iter(measured_values(stop)), None)
-        case While(Node() as test, _, [*_, Assign(_, step, "+=")]) if not _is_one(step):
+        case While(Node() as test, _, [*_, Assign(_, Node() as step, "+=")]) if step.text != "1":
             return next((value for found in comparisons(test) for value in measured_values(found.limit)), None)
     return None
-
-
-def _is_one(step: Node | None) -> bool:
-    return isinstance(step, Constant) and step.value == 1
 
 
 def next_page_call(loop: While | ForEach) -> Call | None:

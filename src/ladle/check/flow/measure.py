@@ -15,7 +15,7 @@ from ladle.check.flow.loops import Loop
 from ladle.check.flow.queries import last_executed, query_size
 from ladle.check.flow.results import is_negative, makes_chunks, part_of_result, result_size, source_size
 from ladle.check.flow.size import NOTHING, Level, Size, bounded, likely, unknown, worst
-from ladle.check.flow.trace import Ref
+from ladle.check.flow.trace import Ref, returns
 from ladle.check.flow.variables import Path, variable
 from ladle.check.library import dialect_of, has_word
 from ladle.check.tree import (
@@ -39,6 +39,7 @@ from ladle.check.tree import (
     Slice,
     Spread,
     Template,
+    Yield,
     brief,
 )
 
@@ -160,11 +161,18 @@ class _Search:
             return self._parameter(ref, node)
         if isinstance(node, Class) and not ref.path:
             return bounded("it is a constant")
-        if isinstance(node, Call) and not ref.path and is_external(self.flow, node):
-            is_listing = node.module.language == "python" and node.receiver and has_word("lists", node.word)
-            may_be_lazy = is_listing and not any(has_word("bound_option", one.key) for one in self.flow.options(ref))
-            return replace(unknown(node), is_external=True, form="stream" if may_be_lazy else "loaded")
-        return unknown(node)
+        return self._unseen(ref, node) if isinstance(node, Call) and not ref.path else unknown(node)
+
+    def _unseen(self, ref: Ref, call: Call) -> Size:
+        """Return the size of a call whose code is not at hand: that of an abstract method, or of a library."""
+        for function in (one for one in self.flow.functions(call) if not (returns(one) or one.own(Yield))):
+            is_list = has_word("plain_type", function.text.partition("-> ")[2])
+            return replace(unknown(call), is_external=True, form="loaded" if is_list else "stream")
+        if not is_external(self.flow, call):
+            return unknown(call)
+        is_listing = call.module.language == "python" and call.receiver and has_word("lists", call.word)
+        may_be_lazy = is_listing and not any(has_word("bound_option", one.key) for one in self.flow.options(ref))
+        return replace(unknown(call), is_external=True, form="stream" if may_be_lazy else "loaded")
 
     def _parameter(self, ref: Ref, parameter: Parameter) -> Size:
         size = self._passed(ref, parameter) if self._hops_left else unknown(parameter)
@@ -177,8 +185,8 @@ class _Search:
 
     def _passed(self, ref: Ref, parameter: Parameter) -> Size:
         function, caller = parameter.routine, parameter.routine.parent
-        is_chunked = isinstance(caller, Call) and makes_chunks(caller)
-        given = list(islice((called_back if is_chunked else passed)(self.flow, ref), MAX_CALLERS + 1))
+        is_callback = isinstance(caller, Call) and (not function.word or makes_chunks(caller))
+        given = list(islice((called_back if is_callback else passed)(self.flow, ref), MAX_CALLERS + 1))
         self._hops_left -= 1
         size = worst(map(self.size, given))
         self._hops_left += 1

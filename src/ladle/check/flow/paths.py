@@ -30,7 +30,8 @@ def file_size(flow: Flow, path: Ref) -> Size:
     if has_word("user_file", words) and not may_hold_settings:
         return Size(Level.UNBOUNDED, why, is_certain=is_data or not is_script(path.node.module))
     if may_hold_settings or has_word("config_file", f"{words} {path.node.routine.word}"):
-        return Size(Level.UNKNOWN, f"nothing caps {why}, which may hold settings")
+        level = Level.LIKELY if has_word("environment", name) else Level.UNKNOWN  # the operator picks the file
+        return Size(level, f"nothing caps {why}, which may hold settings")
     return Size(Level.UNBOUNDED, why, is_certain=False)
 
 

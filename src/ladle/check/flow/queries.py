@@ -184,7 +184,9 @@ def _apply(flow: Flow, ref: Ref, call: Call, size: Size, size_of: SizeOf) -> Siz
     elif size.unit == "columns" and (method == "distinct" or (method == "annotate" and sql.is_aggregate(call))):
         size = size.unproven(_GROUPS)
     if method in dialect.may_load:
-        is_large = size.level == Level.UNBOUNDED
+        referenced = flow.project.schema.referenced
+        is_leaf = bool(referenced) and size.table[:1].isupper() and size.table not in referenced
+        is_large = size.level == Level.UNBOUNDED and not is_leaf
         why = f"`{method}` loads the rows if they have signals or cascades"
         size = replace(size, why=f"{size.why}: {why}", is_certain=False) if is_large else size.likely(why)
         return size.loaded(call)

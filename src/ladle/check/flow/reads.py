@@ -43,7 +43,8 @@ def read_size(flow: Flow, node: Node, api: Api) -> Size | None:
     elif api.kind == "request":
         size = _request(flow, node, api)
     elif api.kind == "object":
-        size = _object(node)
+        is_part = any(pair.key == "Range" for pair in node.routine.find(Pair))
+        size = bounded("only a range is fetched") if is_part else Size(Level.UNBOUNDED, "the stored object's size")
     elif not subject:
         return None
     elif api.keyword == "url":
@@ -81,12 +82,6 @@ def _flask_cap(flow: Flow, read: Node) -> Size | None:
 
 def _sets_a_cap(value: Node | None) -> bool:
     return value is not None and not is_no_limit(value)
-
-
-def _object(node: Node) -> Size:
-    if any(pair.key == "Range" for pair in node.routine.find(Pair)):
-        return bounded("only a range of the object is fetched")
-    return Size(Level.UNBOUNDED, "the stored object's size")
 
 
 def _body(flow: Flow, node: Node, api: Api, subject: Node) -> Size | None:

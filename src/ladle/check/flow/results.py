@@ -28,8 +28,6 @@ from ladle.check.tree import (
     brief,
 )
 
-_PARSES = ("parse", "parseAsync", "safeParse", "safeParseAsync")
-
 
 def result_size(flow: Flow, ref: Ref, call: Call, size_of: SizeOf) -> Size | None:
     """Return the size, or None for an unknown call and for a plain helper, which the tracer follows."""
@@ -45,7 +43,8 @@ def result_size(flow: Flow, ref: Ref, call: Call, size_of: SizeOf) -> Size | Non
     for target in flow.callees(call) if not is_transform or call.receiver is None else ():
         if isinstance(target, Function) and _is_generator(target) and (inside := ref.entering(call, target)):
             return _generated(flow, inside, target, size_of)
-        return None
+        is_chained = isinstance(target, Function) and any(value.text == "this" for value in returns(target))
+        return _unknown_call(ref, call, size_of) if is_chained else None
     return _transformed(ref, call, size_of) if is_transform else _unknown_call(ref, call, size_of)
 
 
@@ -68,13 +67,10 @@ def _cut(flow: Flow, ref: Ref, call: Call, size_of: SizeOf) -> Size | None:
         case "slice", [start]:
             is_cut = is_negative(start)
         case _:
-            is_cut = flow.api("bounded", call) is not None and not any(map(_is_endless, call.arguments[-1:]))
+            is_endless = any(is_negative(one) or (is_no_limit(one) and one.text != "0") for one in call.arguments[-1:])
+            is_cut = flow.api("bounded", call) is not None and not is_endless
     most = flow.number(ref.whole(call.arguments[-1])) if is_cut and call.arguments else None
     return bounded(f"it is cut by {brief(call)}", most) if is_cut else None
-
-
-def _is_endless(count: Node) -> bool:
-    return is_negative(count) or (is_no_limit(count) and count.text != "0")
 
 
 def _transformed(ref: Ref, call: Call, size_of: SizeOf) -> Size:
@@ -194,7 +190,7 @@ def _streamed(flow: Flow, ref: Ref, call: Call, api: Api, size_of: SizeOf) -> Si
 
 def validated_size(flow: Flow, ref: Ref, call: Call) -> Size | None:
     """Return the size of a field of `schema.parse(input)`, for a schema in the style of zod."""
-    if call.word not in _PARSES or not call.receiver or not isinstance(name := ref.path[-1], str):
+    if call.word not in listed("validates") or not call.receiver or not isinstance(name := ref.path[-1], str):
         return None
     for schema in flow.origins(ref.whole(call.receiver)):
         for field in (pair for pair in schema.node.find(Pair) if pair.key == name):

@@ -59,6 +59,11 @@ class Size(Struct, frozen=True):
     def unproven(self, why: str) -> "Size":
         return self if self.level <= Level.LIKELY else replace(self, level=Level.UNKNOWN, why=why, is_lost=False)
 
+    def held_to(self, most: int) -> "Size":
+        """Return the size, as unbounded if its bound is too high to help."""
+        is_too_high = self.most and self.most > most
+        return Size(Level.UNBOUNDED, f"a list of up to {self.most:,.0f} items", self.origin) if is_too_high else self
+
     def in_chunks(self) -> "Size":
         return replace(self, unit="chunks", most=None)
 

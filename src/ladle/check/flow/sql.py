@@ -6,12 +6,12 @@ from ladle.check.flow.calls import HOLE
 from ladle.check.flow.size import Level, Reach, Size
 from ladle.check.library import has_word, listed
 from ladle.check.project.schema import Schema
-from ladle.check.tree import Call, Constant, Items, Node, Pair, Record, Template
+from ladle.check.tree import Call, Constant, Items, Node, Pair, Record
 
 _STATEMENT = re.compile(r"\s*\(*\s*(select|with|insert|update|delete|pragma|show|explain|create|alter|drop|set)\b")
 _CATALOGUE = re.compile(r"\b(information_schema|system\.\w+|pg_[a-z_]+|sqlite_(master|schema)|pragma_\w+|duckdb_\w+)\b")
 _LIMIT = re.compile(r"\b(limit\s+(?!all\b)|fetch\s+(first|next)\b|select\s+top\b|rownum\s*<)")
-_AGGREGATE = re.compile(r"select\s+(coalesce\s*\(\s*)?(count|sum|min|max|avg|exists|bool_\w+)\s*\(")
+_MANY_ROWS = re.compile(r"\b(group\s+by|over|unnest)\b")
 _EQUALS = re.compile(rf"(\w+)[\"`]?\s*(=|\bin\b)\s*(?:any\s*)?\(?\s*(?:[?$:%@{{]|'?{HOLE})")
 
 
@@ -31,7 +31,7 @@ def rows_of(text: str, origin: Node, schema: Schema) -> Size:
         return size.capped("the statement has a LIMIT")
     if _CATALOGUE.search(sql):
         return size.capped("the statement reads the database's catalogue")
-    if _AGGREGATE.search(outer) and "group by" not in outer:
+    if has_word("aggregate_sql", re.split(r"\bfrom\b", outer)[0]) and not _MANY_ROWS.search(outer):
         return size.capped("an aggregate gives one row", 1)
     conditions = _EQUALS.findall(outer.partition("where")[2]) if not re.search(r"\bor\b", outer) else []
     equal = {column for column, operator in conditions if operator == "=" and "join" not in outer}
@@ -59,8 +59,7 @@ def columns(select: Call) -> list[Node]:
 def is_aggregate(column: Node) -> bool:
     if any(call.word in listed("aggregates") for call in column.find(Call)):
         return True
-    texts = [part for template in column.find(Template) for part in template.parts] + [column]
-    return any(isinstance(text, Constant) and has_word("aggregate_sql", str(text.value).lower()) for text in texts)
+    return any(has_word("aggregate_sql", str(text.value).lower()) for text in column.find(Constant))
 
 
 def _plain(text: str) -> str:

@@ -30,7 +30,7 @@ _TEST = re.compile(
 )
 # With fsmonitor on, git would start a program of the repository's choosing.
 _GIT = ("git", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false", "--literal-pathspecs")
-_HOOK = re.compile("use(State|Effect|Callback|Memo|Ref|Query|Mutation)")
+_HOOK = re.compile("use(State|Effect|Callback|Memo|Ref|Query|Mutation)|define(Store|Component)|onMounted")
 _SERVES = re.compile(rb"""['"]use server|export (const|(async )?function) (loader|action|getServerSideProps)\b""")
 
 
@@ -113,7 +113,8 @@ def is_script(module: Module) -> bool:
     """Return whether someone runs the file by hand. A worker has an entry point too, so the folder must agree."""
     source = module.source
     is_entry_point = b"__main__" in source if module.language == "python" else b"export" not in source
-    return source.startswith(b"#!") or (is_entry_point and has_word("one_off_path", module.path))
+    is_migration = module.language == "python" and ("down_revision" in module.names or "RunPython" in module.calls)
+    return source.startswith(b"#!") or is_migration or (is_entry_point and has_word("one_off_path", module.path))
 
 
 def is_shared(module: Module) -> bool:

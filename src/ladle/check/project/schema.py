@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 _MAX_FILES = 2000
 _SEARCHED_FIRST = re.compile(r"schema|model|entit|migration|\b(db|database|tables?|prisma|sql)\b")
 _KEY_MARKS = ("rimary", "PRIMARY", "@id", "increments(", "unique=True", ".unique(", "@unique", " UNIQUE")
-_MARKS = (*_KEY_MARKS, "related_name=", "relationship(", " many(", "Many")  # a file with none is not searched
+_MARKS = (*_KEY_MARKS, "related_name=", "relationship(", " many(", "Many", "ForeignKey(", "sender=")
 _TABLE = re.compile(
     r"\n(?:model |(?:export )?(?:default |abstract )*class |(?:export )?const (?=\w+ = [\w.]*[tT]able\())(\w+)"
     r"|(?:createTable\(\s*|(?i:(?:create|alter) table (?:if not exists |only )?))([^\s,()]+)"
@@ -25,21 +25,24 @@ _KEY = re.compile(
 _COMPOSITE_KEY = re.compile(r"PRIMARY KEY ?\(|@@id\(|primaryKey\([^)]|PrimaryKeyConstraint")
 _TO_MANY = re.compile(
     r"""\n\s+(\w+)[!?]?(?::? +[A-Z]\w*\[\]|: many\(|: Mapped\[["']?[lL]ist| = [\w.]*ManyToManyField)"""
-    r"""|related_name=['"](\w+)"""
+    r"""|related_name=['"](\w+)|\n +(\w+s) = [\w.]*relationship\("""
 )
+_REFERENCE = re.compile(r"""(?:(?:ForeignKey|ToOneField|ToManyField)\(\s*(?:to=)?|sender=)['"]?(?:\w+\.)*(\w+)""")
 
 
 class Schema:
-    """An index of the declarations. `to_many` has the names of the relations that are lists."""
+    """An index of declarations: `to_many` has the relations that are lists, `referenced` the models pointed at."""
 
     def __init__(self, paths: Iterable[str], read: Callable[[str], bytes]) -> None:
         self._unique: set[tuple[str, str]] = set()
         self._primary: dict[str, set[str]] = {}
         self.to_many: set[str] = set()
+        self.referenced: set[str] = set()
         for path in sorted(paths, key=lambda path: not _SEARCHED_FIRST.search(path))[:_MAX_FILES]:
             text = "\n" + read(path).decode(errors="replace")
             if any(mark in text for mark in _MARKS):
                 self.to_many.update(map("".join, _TO_MANY.findall(text)))
+                self.referenced.update(_REFERENCE.findall(text) if path.endswith(".py") else ())
                 parts = _TABLE.split(text)
                 for model, table, body in zip(parts[1::3], parts[2::3], parts[3::3], strict=True):
                     if any(mark in body for mark in _KEY_MARKS):

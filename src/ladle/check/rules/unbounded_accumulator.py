@@ -6,16 +6,19 @@ from ladle.check.flow.loops import loops_around
 from ladle.check.flow.size import Level, Reach, Size
 from ladle.check.library import has_word
 from ladle.check.rules.rule import Rule, Site
-from ladle.check.tree import Attribute, Module, brief
+from ladle.check.tree import Attribute, Await, Module, brief
 
 
 def check(flow: Flow, module: Module) -> Iterator[Site]:
     reported = set()
     for found in accumulations(flow, module):
         size, growth = found.size, found.growth
-        if found.loop.node in reported or not (size.form == "stream" or size.is_external or _keeps_outcomes(found)):
+        is_drained = size.form == "stream" or size.is_external or _keeps_outcomes(found)
+        if found.loop.node in reported or not (is_drained or (growth.merged and found.loop.body.find(Await))):
             continue
-        if size.unit == "bytes" and (growth.key or not _keeps_the_piece(found)):
+        if not is_drained:
+            size = size.likely(f"nothing limits how many results of {brief(growth.added or growth.node)} are kept")
+        elif size.unit == "bytes" and (growth.key or not _keeps_the_piece(found)):
             size = size.likely(f"nothing shows how much of {size.why} is kept")
         elif growth.key and not has_word("per_entity", growth.key.text):
             size = size.unproven(f"nothing shows how many values {brief(growth.key)} can have")

@@ -30,6 +30,7 @@ from ladle.check.tree import (
     brief,
 )
 
+_CONSTRUCTORS = ("__init__", "constructor")
 _MAX_PARTS = 16
 _MAX_RELEASE_DEPTH = 2  # calls between a delete and what sets it off
 
@@ -38,8 +39,14 @@ def check(flow: Flow, module: Module) -> Iterator[Site]:
     for site in module.all(Assign):
         name = site.target
         is_new_collection = is_empty(site.value) and not isinstance(site.value, Constant)
-        if isinstance(name, Name) and name.use != "read" and is_new_collection and _is_long_lived(name):
+        if not isinstance(name, Name) or name.use == "read":
+            continue
+        if is_new_collection and _is_long_lived(name):
             yield from _collection(flow, site, name)
+        elif name.id.startswith(SELF) and variable(name).writes[0] is name:
+            is_emptied = any(removal.routine.word not in _CONSTRUCTORS for removal in removals(name))
+            for growth in () if is_emptied else _added_later(name)[:1]:
+                yield Site(growth.node, f"{brief(name)} grows", likely("nothing shows how long its object lives"))
     for call, api in flow.calls("cache", module):
         limit = flow.limit(call, api) or (api.argument is not None and call.argument(api.argument))
         grows = Size(Level.UNBOUNDED, "the keys that it has seen")
@@ -53,9 +60,12 @@ def check(flow: Flow, module: Module) -> Iterator[Site]:
             yield from _memoized(flow, call, wrapped)
 
 
+def _added_later(name: Name) -> list[Growth]:
+    return [one for one in growths(name) if one.node.routine is not name.routine and one.node.enclosing(Function)]
+
+
 def _collection(flow: Flow, site: Assign, name: Name) -> Iterator[Site]:
-    added = [g for g in growths(name) if g.node.routine is not site.routine and g.node.enclosing(Function)]
-    if not added:
+    if not (added := _added_later(name)):
         return
     action = f"{brief(name)} lives as long as the process, and line {added[0].node.line} adds to it"
     if evicts := _eviction(flow, name, added):
@@ -95,7 +105,7 @@ def _is_long_lived(name: Name) -> bool:
     scope, function = variable(name).scope, name.enclosing(Function)
     if not isinstance(scope, Class):
         return scope is name.module.body and function is None
-    if function and function.word not in ("__init__", "constructor"):
+    if function and function.word not in _CONSTRUCTORS:
         return False
     source = name.module.source
     if name.module.language == "python" and function is None:

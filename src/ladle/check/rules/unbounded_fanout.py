@@ -45,18 +45,18 @@ def check(flow: Flow, module: Module) -> Iterator[Site]:
         gathered.add(call.routine)
         items = given.value if isinstance(given, Spread) else given
         limited = _limits(flow.limit(call, api)) or (api.kind != "queue" and _limiter(flow, _work(flow, items)))
-        size = limited or _judged(size_of(flow, items))
+        size = limited or size_of(flow, items).held_to(MOST_AT_ONCE)
         if not (isinstance(items, Items) and size.level == Level.BOUNDED):
             verb = "is queued" if api.kind == "queue" else "starts"
             yield Site(call, f"All the work of {brief(items)} {verb} at once", size)
     for call, loop in _unawaited(flow, module):
         if module.language == "python" and call.routine in gathered:
             continue
-        size = _limiter(flow, [loop.body]) or _limits(_window(loop)) or _judged(iterations_of(flow, loop))
+        size = _limiter(flow, [loop.body]) or _limits(_window(loop)) or iterations_of(flow, loop).held_to(MOST_AT_ONCE)
         yield Site(call, f"A loop starts {brief(call.callee)} and does not wait for it", size)
     for call, function in helper_calls(flow, module):
         if call.arguments and (tasks := _started_for(flow, call, function)):
-            size = _judged(size_of(flow, tasks))
+            size = size_of(flow, tasks).held_to(MOST_AT_ONCE)
             yield Site(call, f"{brief(call.callee)} starts work for all of {brief(tasks)} at once", size)
 
 
@@ -88,12 +88,6 @@ def _walked(items: Node) -> Name | None:
         case Comprehension(ForEach(_, inner)):
             return _walked(inner)
     return items if isinstance(items, Name) else None
-
-
-def _judged(size: Size) -> Size:
-    if size.most and size.most > MOST_AT_ONCE:
-        return Size(Level.UNBOUNDED, f"a list of up to {size.most:,.0f} items", size.origin)
-    return size
 
 
 def _work(flow: Flow, items: Node) -> list[Node]:

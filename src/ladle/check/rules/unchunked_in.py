@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from ladle.check.flow.calls import Flow
 from ladle.check.flow.loops import is_list
 from ladle.check.flow.measure import size_of
-from ladle.check.flow.size import Level, Size, bounded
+from ladle.check.flow.size import Size, bounded
 from ladle.check.library import catalogue
 from ladle.check.rules.rule import Rule, Site
 from ladle.check.tree import Call, Constant, Module, Node, Pair, Record, Template, brief
@@ -16,8 +16,8 @@ _IN_CLAUSE = re.compile(r"\b(IN|in) ?\(\s*([\"'`]|\$?\{|%s)")
 
 def check(flow: Flow, module: Module) -> Iterator[Site]:
     for call, api in flow.calls("in_list", module):
-        items = flow.subject(call, api) if api.kind != "key" else None
-        if items and (api.kind != "row_or_rows" or is_list(flow, items)):
+        items = (flow.option(call, ["values"]) if call.word == "insert" else None) or flow.subject(call, api)
+        if items and api.kind != "key" and (api.kind != "row_or_rows" or is_list(flow, items)):
             if limit := flow.limit(call, api):
                 yield _site(call, items, bounded(f"it is sent with {brief(limit.parent or limit)}"))
             elif api.kind == "rows":
@@ -66,9 +66,7 @@ def _judged(flow: Flow, items: Node) -> Size:
         return bounded("it is a subquery")
     if size.is_lost and items.module.language == "python" and not is_list(flow, items):
         return size.likely(f"{brief(items)} may be a subquery")
-    if size.most and size.most > MOST_PARAMETERS:
-        return Size(Level.UNBOUNDED, f"a list of up to {size.most:,.0f} items", size.origin)
-    return size
+    return size.held_to(MOST_PARAMETERS)
 
 
 RULE = Rule(

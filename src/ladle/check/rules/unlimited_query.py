@@ -1,21 +1,21 @@
 import re
 from collections.abc import Iterator
 
-from ladle.check.flow.calls import Flow, end_of_chain, is_called, method_on
+from ladle.check.flow.calls import HOLE, Flow, end_of_chain, is_called, is_statement, method_on
+from ladle.check.flow.external import is_external
 from ladle.check.flow.measure import size_of
 from ladle.check.flow.queries import BUFFERED, is_buffered
 from ladle.check.flow.results import is_named
-from ladle.check.flow.size import Level, Size
-from ladle.check.flow.sql import rows_of
+from ladle.check.flow.size import Level, Size, likely, unknown
+from ladle.check.flow.sql import is_sql, rows_of
 from ladle.check.flow.summaries import loaded_by_helpers
 from ladle.check.flow.variables import later_uses
-from ladle.check.library import dialects, has_word, listed, query_methods
+from ladle.check.library import Dialect, dialects, has_word, listed, query_methods
 from ladle.check.rules.rule import Rule, Site
 from ladle.check.tree import (
     Assign,
     Attribute,
     Await,
-    Block,
     Call,
     Constant,
     Exit,
@@ -34,7 +34,7 @@ from ladle.check.tree import (
     brief,
 )
 
-_SELECT = re.compile(rb"""["'`]\s*(SELECT|WITH)\s""")
+_SELECT = re.compile(rf"[\s{HOLE}]*(SELECT|WITH)\s")
 _LIST_MEMBERS = ("all", "filter", "find", "flatMap", "forEach", "length", "map", "some")
 
 
@@ -42,16 +42,20 @@ def check(flow: Flow, module: Module) -> Iterator[Site]:
     seen: set[object] = set()
     for place, runs in sorted(_places(flow, module), key=lambda found: found[0].start):
         size = size_of(flow, place, callers=_may_be_given_a_query(flow, place))
+        if size.is_lost and isinstance(place, Attribute) and place.name in flow.project.schema.to_many:
+            yield Site(place, f"{brief(place, 60)} is read", likely(f"a model declares `{place.name}` as a relation"))
         if not (dialect := size.dialect) or place.word in listed("subqueries"):
             continue
         if size.form == "loaded" and size.loaded_at and place.contains(size.loaded_at):
             place = size.loaded_at.value if isinstance(size.loaded_at, Await) else size.loaded_at
             place = place.arguments[0] if isinstance(place, Call) and is_named(place, "collects") else place
+        elif size.form == "lazy" and not runs and _is_handed_over(flow, place, dialect):
+            size = size.likely("nothing shows how much of it the code that gets it loads")
         elif size.form == "loaded" or not runs:
             continue
         elif size.form == "stream":
             size = size.likely(BUFFERED) if is_buffered(dialect, place) else size.capped("the rows are streamed")
-        key = (place.id, place.routine, size.origin) if isinstance(place, Name) else place
+        key = (place.id, place.routine, size.origin, size.level) if isinstance(place, Name) else place
         if key not in seen and not _is_reported_elsewhere(place, size):
             seen.add(key)
             yield Site(place, f"{brief(place, 60)} is fetched", _adjusted(flow, place, size), dialect.fix)
@@ -62,16 +66,26 @@ def check(flow: Flow, module: Module) -> Iterator[Site]:
         yield Site(call, f"{brief(call.callee)} is given a statement", _adjusted(flow, call, size))
 
 
+def _is_handed_over(flow: Flow, query: Node, dialect: Dialect) -> bool:
+    """Return whether the query is a queryset that is given to an external call, which may loop over it."""
+    is_queryset = dialect.library == "Django" and dialect.kind != "guess"
+    call = query.enclosing(Call) if is_queryset and isinstance(query.parent, Call | Pair) else None
+    return call is not None and not has_word("takes_query", call.word) and is_external(flow, call)
+
+
 def _statements_sent(flow: Flow, module: Module) -> Iterator[tuple[Call, Size]]:
-    """Yield the calls that pass a SELECT to a client or a wrapper that is not in the library tables."""
-    for word in module.calls if b"SELECT" in module.source or b"WITH" in module.source else ():
-        for call in module.calls[word] if has_word("runs_sql", word) else ():
-            if flow.match(dialects(module.language), call) and size_of(flow, call, callers=False).dialect:
-                continue
-            given = flow.option(call, ["query", "sql", "text", "statement"]) or call.argument(0)
-            text = flow.text(given) if given and not isinstance(call.parent, Block | Call) else ""
-            if _SELECT.match(f'"{text}'.encode(errors="replace")) and not flow.api("runs_query", call):
-                yield call, rows_of(text, call, flow.project.schema)
+    """Yield the calls that pass a SELECT to a client that is not in the library tables, or a text that is not known."""
+    for call in (call for word in module.calls if has_word("runs_sql", word) for call in module.calls[word]):
+        named = (one for one in call.arguments if isinstance(one, Name) and has_word("statement", one.id))
+        given = flow.option(call, ["query", "sql", "text", "statement"]) or next(named, call.argument(0))
+        if not given or is_statement(call):
+            continue
+        is_select = _SELECT.match(text := flow.text(given))
+        is_run = call.word.islower() if module.language == "python" else isinstance(call.parent, Await)
+        is_unread = is_run and text[:1] == HOLE and any(has_word("statement", one.word) for one in (call, given))
+        if (is_select or is_unread or is_sql(text)) and not size_of(flow, call, callers=False).dialect:
+            rows = unknown(call) if is_unread and not is_select else rows_of(text, call, flow.project.schema)
+            yield call, rows if is_select else rows.likely("nothing shows how many rows it gives")
 
 
 def _may_be_given_a_query(flow: Flow, place: Node) -> bool:
@@ -102,17 +116,12 @@ def _places(flow: Flow, module: Module) -> Iterator[tuple[Node, bool]]:
     if module.language == "python":
         yield from ((place, True) for place in _consumed(module))
         loads = {method for dialect in dialects("python").entries for method in dialect.loads + dialect.may_load}
-        loads.add("fetchone")
-        yield from ((call, False) for method in sorted(loads) for call in module.calls.get(method, ()))
+        yield from ((call, False) for method in (*sorted(loads), "fetchone") for call in module.calls.get(method, ()))
         starts += [end_of_chain(call) for call in module.calls.get("options", ())]
-        yield from ((place, False) for place in starts)
-        return
     for place in starts:
-        yield place, _is_awaited(place)
-        holder = place.parent
-        if isinstance(holder, Assign) and isinstance(holder.target, Name):
-            uses = (end_of_chain(use) for use in later_uses(holder.target))
-            yield from ((use, _is_awaited(use)) for use in uses)
+        name = place.parent.target if isinstance(place.parent, Assign) else None
+        uses = map(end_of_chain, later_uses(name)) if isinstance(name, Name) else ()
+        yield from ((use, module.language != "python" and _is_awaited(use)) for use in (place, *uses))
 
 
 def _consumed(module: Module) -> Iterator[Node]:
@@ -158,8 +167,7 @@ def _takes_first_only(place: Node) -> bool:
     node = place.parent if isinstance(place.parent, Await) else place
     holder = node.parent
     if isinstance(holder, Assign) and isinstance(holder.target, Items):
-        is_statement = isinstance(place, Call) and place.word in ("query", "execute") and place.arguments
-        is_pair = is_statement and isinstance(place.parent, Await)
+        is_pair = isinstance(node, Await) and place.word in ("query", "execute") and not place.text.endswith("()")
         return len(holder.target.parts) == 1 and not is_pair  # mysql2 answers with [rows, metadata]
     uses: list[Node] = [node]
     if isinstance(holder, Assign) and isinstance(holder.target, Name):

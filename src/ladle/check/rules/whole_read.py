@@ -1,7 +1,8 @@
 from collections.abc import Iterator
 
-from ladle.check.flow.calls import Flow
+from ladle.check.flow.calls import Flow, end_of_chain
 from ladle.check.flow.external import unknown_sources
+from ladle.check.flow.measure import size_of
 from ladle.check.flow.reads import read_size
 from ladle.check.flow.responses import DOWNLOAD, byte_cap, omitted_cap
 from ladle.check.flow.size import Level, Size, bounded, unknown
@@ -23,7 +24,8 @@ def check(flow: Flow, module: Module) -> Iterator[Site]:
             size = Size(Level.UNBOUNDED, DOWNLOAD, is_certain=False)
             yield Site(call, f"{brief(call.callee)} is called without its `{cap}`", size, f"Pass `{cap}`.")
     for call, size in unknown_sources(flow, module):
-        yield Site(call, f"{brief(call)} fetches through code that ladle does not know", size)
+        if size.level > Level.LIKELY or not size_of(flow, end_of_chain(call), callers=False).dialect:
+            yield Site(call, f"{brief(call)} fetches through code that ladle does not know", size)
     for place, size in loaded_by_helpers(flow, module):
         if size.unit == "bytes" and not (isinstance(place, Call) and byte_cap(flow, place)):
             yield Site(place, f"{brief(place)} reads it whole", size, is_in_helper=True)
