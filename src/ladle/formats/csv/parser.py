@@ -5,12 +5,13 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import accumulate, pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
+import stringzilla
 
 from ladle.formats.base import Records, Reject, check_utf8
 from ladle.formats.csv.faults import FOLDED, MAYBE_CUT
@@ -18,10 +19,12 @@ from ladle.formats.csv.grammar import Grammar
 from ladle.formats.csv.layout import Layout
 from ladle.formats.csv.splitter import Run
 from ladle.formats.tags import TAG_COLUMN
-from ladle.schema.cells import as_bytes, every_byte, may_hold, text_of
+from ladle.schema.cells import text_of
 from ladle.schema.names import MAX_COLUMNS
 
 _MARKS = re.compile(b"(?:%s)*" % codecs.BOM_UTF8)
+_SPARSE_BREAKS = 500
+"""With more bytes than this to a line break, a look at each line beats a look at each byte."""
 
 
 class RunLocations:
@@ -156,7 +159,7 @@ class Parser:
         separator, count = self.grammar.dialect.separator, rows.num_columns - 1
         for at, cells in enumerate(rows.columns if count else ()):
             # A quick look first. Such a field has the rest of one record before a line break, and a start after it.
-            if may_hold(cells, b"\n") and separator.encode() * max(at, count - at) in _only(cells, separator, "\n"):
+            if _has_line_with(cells, separator.encode(), max(at, count - at)):
                 breaks, separators = pc.count_substring(cells, "\n"), pc.count_substring(cells, separator)
                 fits = pc.and_(pc.greater(breaks, 0), pc.equal(separators, pc.multiply(breaks, count)))
                 yield from pc.indices_nonzero(pc.and_not(fits, pc.match_substring(cells, f"{separator} "))).to_pylist()
@@ -206,8 +209,11 @@ def _without(numbers: pa.Array, unwanted: Iterable[int]) -> pa.Array:
     return numbers.filter(pc.invert(pc.is_in(numbers, pa.array(list(unwanted), pa.int64()))))
 
 
-def _only(cells: pa.Array, *marks: str) -> bytes:
-    """Return the cells' text end to end, with all but these characters left out."""
-    text = every_byte(text_of(cells))
-    masks = (pc.equal(text, pa.scalar(ord(mark), pa.uint8())) for mark in marks)
-    return as_bytes(text.filter(reduce(pc.or_, masks)))
+def _has_line_with(cells: pa.Array, separator: bytes, count: int) -> bool:
+    """Return False if no line of a multi-line field has that many separators. True may be a false alarm."""
+    text = stringzilla.Str(text_of(cells))
+    if not (breaks := text.count(b"\n")):
+        return False
+    if breaks * _SPARSE_BREAKS < len(text):
+        return any(line.count(separator) >= count for line in text.split(b"\n"))
+    return separator * count in bytes(text).translate(None, bytes(set(range(256)) - {*separator, *b"\n"}))
