@@ -20,7 +20,7 @@ Read = Callable[[Dialect], Sample]
 def choose_dialect(read: Read, text: bytes, usual: Dialect, options: Options, name: str) -> Sample:
     """Return the sample in the best dialect, or raise if there is no clear one. `usual` is taken for one column."""
     first_line = text[:4096].partition(b"\n")[0]
-    separators = options.separator or SEPARATORS.replace(usual.quote or "\0", "")
+    separators = options.separator or (SEPARATORS + _RARE_SEPARATORS).replace(usual.quote or "\0", "")
     samples = []
     for separator in sorted(separators, key=lambda mark: -first_line.count(mark.encode())):
         if separator.encode() in text:
@@ -33,26 +33,28 @@ def choose_dialect(read: Read, text: bytes, usual: Dialect, options: Options, na
         raise BadFile(
             f"{name} makes as good a table with one separator as with another. Give ", one, " or ", other, "."
         )
-    if tables:
-        return tables[0]
-    if doubtful := [sample.dialect.separator for sample in samples if _is_table(sample) is None]:
+    if not tables:
+        return _as_one_column(read, text, usual, options, name)
+    if _may_be_lists(tables[0]):
         raise BadFile(
-            f"{name} may be one column, or a title above two columns that are separated by {doubtful[0]}. Give ",
+            f"{name} may be one column, or a title above two that {tables[0].dialect.separator} separates. Give ",
             Way("separator", "tab"),
             " for one column, or ",
             Way("skip_lines", 1),
             " for two.",
         )
-    # One column. A separator that its values lack cuts none of them.
-    absent = (mark for mark in usual.separator + separators if mark.encode() not in text)
-    dialects = [replace(usual, separator=mark) for mark in next(absent, separators)]
-    column = min(map(read, dialects), key=lambda sample: sum(map(len, sample.grid.rows)))
+    return tables[0]
+
+
+def _as_one_column(read: Read, text: bytes, usual: Dialect, options: Options, name: str) -> Sample:
+    """Read with a separator that the text lacks, or else with the one that cuts the fewest values."""
+    separators = usual.separator + (options.separator or SEPARATORS.replace(usual.quote or "\0", ""))
+    marks = next((mark for mark in separators if mark.encode() not in text), separators)
+    samples = (read(replace(usual, separator=mark)) for mark in marks)
+    column = min(samples, key=lambda sample: sum(map(len, sample.grid.rows)))
     column.grid = Grid(column.grid.rows, width=1)
-    if options.separator:
-        return column
-    if rare := _with_rare_separator(read, text, usual):
-        return rare
-    check_is_one_column(column.grid, name, has_header=not options.no_header)
+    if not options.separator:
+        check_is_one_column(column.grid, name, has_header=not options.no_header)
     return column
 
 
@@ -64,41 +66,29 @@ def _in_best_quotes(read: Read, dialect: Dialect) -> Sample:
     if not any(cell.lstrip().startswith("'") for row in sample.grid.rows for cell in row):
         return sample
     other = read(replace(dialect, quote="'"))
-    is_around_names = any(len(cell) > 2 and cell[0] == cell[-1] == "'" for cell in map(str.strip, sample.top))
-    is_more_regular = len(other.regular) == len(other.table) > len(sample.regular) and not other.broken
-    return other if other.regular and (is_around_names or is_more_regular) else sample
+    is_around_names = any(cell[:1] == cell[-1:] == "'" for cell in map(str.strip, sample.top))
+    return other if is_around_names or len(other.regular) == len(other.table) > len(sample.regular) else sample
 
 
-def _is_table(sample: Sample) -> bool | None:
-    """Tell a table, perhaps below titles, from one column whose values hold the separator, as `Doe, Jane` does.
-
-    Return None if it may be either.
-    """
+def _is_table(sample: Sample) -> bool:
+    """Tell a table, perhaps below titles, from one column whose values hold the separator, as `Doe, Jane` does."""
     grid = sample.grid
     if len(sample.first) != 1:
         return grid.width > 1 or not is_prose(sample.first)
     if 2 * len(sample.regular) <= len(sample.table):
         return False
-    top, start, title = sample.top, sample.table[0], sample.first[0]
-    is_set_apart = start - 1 not in grid.fill
+    stands_out = grid.width > 2 or sample.table[0] - 1 not in grid.fill
     if len(sample.table) == 1:
-        return grid.width > 2 or is_set_apart
-    if grid.headings(top) and not grid.is_record(top):
+        return stands_out
+    if grid.headings(sample.top):
         return True
-    if is_prose(top) or (grid.width == 2 and grid.is_record(top)):
+    if is_prose(sample.top) or (grid.width == 2 and grid.is_record(sample.top)):
         return False
-    if grid.width > 2 or is_set_apart or title.startswith("#"):
-        return True
-    if len(sample.regular) < len(sample.table):
-        return False
-    return start > 1 or sample.dialect.separator in ",\t" or " " in title or None
+    return stands_out or len(sample.regular) == len(sample.table)
 
 
-def _with_rare_separator(read: Read, text: bytes, usual: Dialect) -> Sample | None:
-    """Return the table that a mark which is seldom text makes, if it cuts the lines evenly and they have a header."""
-    for mark in (mark for mark in _RARE_SEPARATORS if mark.encode() in text and mark != usual.quote):
-        sample = read(replace(usual, separator=mark))
-        is_even = len(sample.regular) > 1 and 10 * len(sample.regular) >= 9 * len(sample.table)
-        if is_even and (sample.top is sample.first or sample.grid.value_columns):
-            return sample
-    return None
+def _may_be_lists(sample: Sample) -> bool:
+    """Return whether two columns of words below a title may as well be one of pairs, as `tags` above `red|blue`."""
+    has_name = len(sample.first) == 1 and " " not in sample.first[0] and sample.table[:1] == [1]
+    is_words = sample.grid.width == 2 and not sample.grid.value_columns
+    return has_name and is_words and sample.dialect.separator not in ",\t"

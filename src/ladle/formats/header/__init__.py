@@ -87,7 +87,8 @@ def _locate(grid: Grid, name: Part, expected: set[str]) -> tuple[range, bool]:
 def _by_looks(grid: Grid, name: Part) -> range:
     at = below_titles(grid, name)
     row = grid.rows[at]
-    is_title = grid.fill[at] == 1 and grid.usual_fill > 2 and (len(row) == 1 or " " in filled(row)[0].strip())
+    stands_out = len(row) == 1 or " " in filled(row)[0].strip() or grid.is_set_apart(at)
+    is_title = grid.fill[at] == 1 and grid.usual_fill > 2 and stands_out
     if is_title or grid.is_record(row):
         record = next((grid.rows[below] for below in grid.fill if below > at), row) if is_title else row
         raise BadFile(

@@ -71,10 +71,8 @@ class Grid:
             return False
         if not headings:
             return bool(values) or not all(map(is_value, cells.values())) or self._has_code(row)
-        alike = [cell for at, cell in values.items() if _shape(cell) in map(_shape, self.value_columns[at])]
-        if is_labelled and not any(map(_DATE.search, alike)):  # a record seldom has a word for its id
-            return len(alike) > len(headings)
-        return len(alike) >= len(headings)
+        alike = sum(_shape(cell) in map(_shape, self.value_columns[at]) for at, cell in values.items())
+        return alike > len(headings) if is_labelled else alike >= len(headings)  # a record seldom has a word for its id
 
     def is_set_apart(self, at: int) -> bool:
         """Return whether an empty row follows this one. That means nothing where one follows every row."""
@@ -130,10 +128,9 @@ def _counts_up(values: list[str], is_labelled: bool) -> bool:
     """Return whether the values number their columns, as rising years do, or `1,2,3` beside a label."""
     if len(values) < 2 or not all(value.isdecimal() for value in values):
         return False
-    steps = {int(after) - int(before) for before, after in pairwise(values)}
-    if not is_labelled:
-        return steps == {1} and len(values) > 2 and all(map(_PERIOD.fullmatch, values))
-    return min(steps) > 0 and (len(values) > 2 or steps == {1})
+    steps = [int(after) - int(before) for before, after in pairwise(values)]
+    is_rising = min(steps) > 0 and (len(steps) > 1 or steps == [1])
+    return is_rising and (is_labelled or all(map(_PERIOD.fullmatch, values)))
 
 
 def _shape(value: str) -> str:

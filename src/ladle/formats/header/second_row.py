@@ -2,10 +2,9 @@
 
 import re
 
-from ladle.errors import BadFile
-from ladle.formats.header.grid import Grid, Row, filled, is_dated, is_value, is_word, shown
-from ladle.formats.header.titles import above_records
-from ladle.messages import Option, Part, Way
+from ladle.formats.header.grid import Grid, Row, filled, is_value, is_word
+from ladle.formats.header.titles import above_records, in_doubt
+from ladle.messages import Part
 
 _UNIT = re.compile(
     r"\(.+\)|\[.+\]|.{0,8}[°%‰$€£¥µμ²³].{0,8}|(?i:(?:yyyy|dd|hh)[-/.:]\S+|int(?:eger)?|float|string|text)"
@@ -24,7 +23,7 @@ def is_two_rows(grid: Grid, at: int) -> bool:
         return False
     words = [cell.strip() for cell in lower if is_word(cell)]
     units = list(filter(_UNIT.fullmatch, words))
-    if grid.headings(lower) and (2 * len(units) > len(words) or len(units) > 2):
+    if grid.headings(lower) and 2 * len(units) > len(words):
         return True
     is_varied = len(set(grid.names(lower))) > 1
     return bool(_spanned(upper, lower)) and is_varied and (_repeats_names(lower) or not lower[0])
@@ -35,43 +34,34 @@ def is_grouped(grid: Grid, at: int) -> bool:
     if grid.fill.get(at - 1, 0) < 2:
         return False
     upper, lower = grid.rows[at - 1 : at + 1]
-    if len(upper) != len(lower) or is_dated(upper) or not _spanned(upper, lower):
+    if len(upper) != len(lower) or not _spanned(upper, lower):
         return False
     unnamed = [column for column, cell in enumerate(lower) if upper[column] and not cell]
     return _repeats_names(lower) or any(row[column] for row in grid.typical[1:] for column in unnamed)
 
 
 def check_has_no_rival(grid: Grid, at: int, name: Part) -> None:
-    """Raise if one of the next rows may be the header, or part of it, and may as well be a record."""
-    header = grid.rows[at]
-    rivals = [other for other in above_records(grid) if other > at][:_MAX_RIVALS]
-    for other in rivals:
-        row, is_next = grid.rows[other], other == rivals[0]
-        if row != header and (is_next or grid.fill[other] > grid.fill[at]) and _is_rival(grid, header, row, is_next):
-            raise BadFile(
-                name,
-                " has ",
-                shown(row),
-                " below ",
-                shown(header),
-                ". That may be the header below a title, a second row of the header, or a record. Give the number of "
-                "lines above the header's last with ",
-                Way("skip_lines"),
-                ", and if need be the names with ",
-                Option("columns"),
-                ".",
-            )
+    """Raise if a row below may be the header, or part of it, and may as well be a record."""
+    header, below = grid.rows[at], [other for other in above_records(grid) if other > at][:_MAX_RIVALS]
+    for other in below:
+        row, is_next = grid.rows[other], other == below[0]
+        if row == header or not (is_next or grid.fill[other] > grid.fill[at]):
+            continue
+        if _heads_all_values(grid, row) or (is_next and _may_be_second_row(grid, header, row)):
+            raise in_doubt(row, name)
 
 
-def _is_rival(grid: Grid, header: Row, row: Row, is_next: bool) -> bool:
-    if is_next and header[0] and not row[0] and grid.names(row) and not grid.is_record(row):
+def _heads_all_values(grid: Grid, row: Row) -> bool:
+    """A record may have a word such as `absent` in all columns of values, but hardly several words."""
+    headings = grid.headings(row)
+    return len(set(headings)) > 1 and len(headings) == len(grid.above_values(row)) and not any(map(is_value, row))
+
+
+def _may_be_second_row(grid: Grid, header: Row, row: Row) -> bool:
+    if not row[0] and grid.names(row) and not grid.is_record(row):
         return all(record[0] for record in grid.typical if record is not row)  # only it lacks a label
-    if any(map(is_value, row)):
-        return False
-    headings = grid.headings(row)  # a record may have a word such as `absent` in all of these, but hardly several
-    heads_all = len(set(headings)) > 1 and len(headings) == len(grid.above_values(row))
-    spans, is_monotonous = len(_spanned(header, row)), 3 * len(set(filled(row))) <= len(filled(row))
-    return heads_all or (is_next and spans >= (1 if is_monotonous else 2))
+    is_monotonous = 3 * len(set(filled(row))) <= len(filled(row))
+    return len(_spanned(header, row)) >= (1 if is_monotonous else 2) and not any(map(is_value, row))
 
 
 def _spanned(upper: Row, lower: Row) -> list[str]:

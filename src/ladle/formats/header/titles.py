@@ -17,20 +17,23 @@ def below_titles(grid: Grid, name: Part) -> int:
         if signs < 1:
             return at
         if signs == 1:
-            raise _in_doubt(grid.rows[at], name)
+            raise in_doubt(grid.rows[at], name)
     return likeliest
 
 
-def _in_doubt(row: Row, name: Part) -> BadFile:
+def in_doubt(row: Row, name: Part) -> BadFile:
     return BadFile(
         name,
         " has ",
         shown(row),
-        " at its top, which may be a title, or the header. Give the number of lines above the header with ",
+        " near its top, which may be a title, the header, its second row or a record. Give the number of lines above "
+        "the header's last with ",
         Way("skip_lines"),
-        ": 0 if there are none. If there is no header, add ",
+        " (0 if there are none), and if need be the names with ",
+        Option("columns"),
+        ". If there is no header, add ",
         Option("no_header"),
-        " as well.",
+        ".",
     )
 
 
@@ -49,16 +52,15 @@ def _likeliest_header(grid: Grid) -> int:
     """Return the first row that fills about as many cells as any above the records, and is no remark."""
     if not (places := above_records(grid)):
         return min(grid.fill)
-    if len(places) == 1:
-        return places[0]
     places = [at for at in places if len(grid.rows[at]) == grid.width] or places
     most = max(grid.fill[at] for at in places)
     full = [at for at in places if 3 * grid.fill[at] > 2 * most]
     for at, following in pairwise(full):
-        row, heads = grid.rows[at], bool(grid.headings(grid.rows[following]))
-        is_caption = most == 1 and grid.is_set_apart(at) and (heads or " " in filled(row)[0])
-        is_caption = is_caption and grid.rows.count(grid.rows[following]) == 1  # else the gap is a missing value
-        if not (is_caption or is_dated(row) or (heads and _is_remark(row, grid.rows[following]))):
+        row = grid.rows[at]
+        is_caption = (
+            most == 1 and grid.is_set_apart(at) and (grid.headings(grid.rows[following]) or " " in filled(row)[0])
+        )
+        if not (is_caption or _is_remark(row, grid.rows[full[-1]])):
             return at
     return full[-1]
 
@@ -71,7 +73,7 @@ def _signs_of_a_title(grid: Grid, at: int, header_at: int) -> int:
     following = grid.fill.get(at + 1, 0) if at + 1 < header_at else 0
     recurs = following == count and count in (grid.fill.get(header_at + step) for step in (1, 2, 3))
     signs = (
-        (2, is_dated(row) or _is_remark(row, header)),
+        (2, _is_remark(row, header)),
         (1, share <= 1 / 2),
         (1, share <= 1 / 3 or (count == 1 and len(row) > 2)),
         (1, count == 1 and " " in filled(row)[0].strip()),
@@ -91,4 +93,4 @@ def _signs_of_a_title(grid: Grid, at: int, header_at: int) -> int:
 def _is_remark(row: Row, header: Row) -> bool:
     """Return whether the row is a comment, a sentence or a label with its value, and the header is not."""
     marks = (is_prose, lambda row: row[0].startswith("# "), lambda row: row[0].endswith(":") and row[-1][-1:] != ":")
-    return any(has_mark(row) and not has_mark(header) for has_mark in marks)
+    return is_dated(row) or any(has_mark(row) and not has_mark(header) for has_mark in marks)
