@@ -27,3 +27,17 @@ def test_the_rate_has_no_spike_at_a_resume_or_a_kill():
         series.add_progress(Progress(Phase.WRITING, "a", Counts(rows), 0, 0, None))
         series.sample(now, force=now > 2)
     assert [round(sample.rows_per_second) for sample in series.samples] == [100, 120]
+
+
+@pytest.mark.parametrize("has_table", [False, True])
+def test_the_rate_counts_the_rows_of_small_files(sqlite, has_table):
+    if has_table:
+        sqlite.sql("create table t (id integer, name text)")
+    paths = [sqlite.file(numbered(10 * number, 10 * number + 10), f"{number}.csv") for number in range(30)]
+    sqlite.load_files(*paths, watcher=(watcher := Listener()))
+    for earlier_rows in (0, 200):
+        series = Series(0, 1, earlier_rows)
+        for progress in watcher.seen:
+            series.add_progress(progress)
+        series.sample(1)
+        assert series.samples[0].rows_per_second == 300 - earlier_rows

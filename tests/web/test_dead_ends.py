@@ -10,7 +10,7 @@ from selenium.webdriver import ActionChains
 
 from ladle.units import DAY
 from tests.runs.support import ladle, until
-from tests.web.support import CSV
+from tests.web.support import CSV, numbered_rows
 
 DATES = b"id,day\n1,01/02/2024\n2,03/04/2024\n"
 
@@ -71,6 +71,14 @@ def test_an_upload_settles_only_what_the_flow_leaves_open(server):
 def test_a_file_that_no_option_reads_is_not_asked_for_again(server):
     run = server.finished(server.upload(server.new_flow(), b"%PDF-1.4\n\0", "in.pdf"))["run"]
     assert "Upload a sound file" in server.client.get(f"/runs/{run}").text
+
+
+def test_an_overlap_says_which_ways_on_need_more_than_resume(server):
+    flow = server.new_flow()
+    server.upload(flow, numbered_rows(50))
+    run = server.finished(server.upload(flow, numbered_rows(50).replace(b"name 7", b"fixed"), "b.csv"))["run"]
+    page = server.client.get(f"/runs/{run}").text
+    assert "after that, upload the file again" in page and "If <code>--again</code> fits" in page
 
 
 def test_a_choice_can_come_with_the_upload_and_names_no_variable(visitor, server, tmp_path):

@@ -48,8 +48,7 @@ def run(args: argparse.Namespace) -> None:
             return
         one, summary = get_run(history, args.run), summary_of(history, args.run)
         if args.json:
-            details = summary.to_json() if summary else {}
-            print(json.dumps({**one.to_json(), **{key: details.get(key, []) for key in ("files", "notes", "drift")}}))
+            print(json.dumps(one.to_json_with(summary)))
         else:
             show(*_details(one, summary))
             for other in earlier_runs(history, summary) if summary else []:
@@ -59,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _show_page(history: History, args: argparse.Namespace) -> None:
-    words = {name: value for name in ("flow", "state", "outcome", "since", "until") if (value := getattr(args, name))}
+    words = RunFilter.words_in(vars(args))
     filters = RunFilter.parse(words)._asdict()
     runs = list_runs(history, **filters, before=args.before, after=args.after, limit=args.limit)
     if args.json:

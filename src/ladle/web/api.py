@@ -18,7 +18,6 @@ from ladle.runs import (
     check_mode,
     checked_choices,
     flow_statuses,
-    get_run,
     iso,
     mode_of,
     summary_of,
@@ -94,10 +93,8 @@ def runs(request: Request) -> Response:
 
 
 def run(request: Request) -> Response:
-    history = site_of(request).history
-    found = get_run(history, request.path_params["run"])
-    details = summary.to_json() if (summary := summary_of(history, found.id)) else {}
-    return Json({**_run(request, found), **{key: details.get(key, []) for key in ("files", "notes", "drift")}})
+    found = queries.run_of(request)
+    return Json(_run(request, found) | found.to_json_with(summary_of(site_of(request).history, found.id)))
 
 
 def rejects(request: Request) -> Response:

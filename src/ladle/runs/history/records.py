@@ -211,6 +211,10 @@ class Run:
             "attempts": [attempt.to_json() for attempt in self.attempts],
         }
 
+    def to_json_with(self, summary: Summary | None) -> dict[str, Any]:
+        details = summary.to_json() if summary else {}
+        return {**self.to_json(), **{key: details.get(key, []) for key in ("files", "notes", "drift")}}
+
 
 def success_of(run: Run, summary: Summary) -> Success:
     outcomes = {file.outcome for file in summary.files}

@@ -40,6 +40,11 @@ class RunFilter(NamedTuple):
     until: float | None = None
     sender: str | None = None
 
+    @staticmethod
+    def words_in(given: Mapping[str, Any]) -> dict[str, str]:
+        """Return those of a command's or a request's words that filter."""
+        return {name: given[name] for name in ("flow", "state", "outcome", "since", "until") if given.get(name)}
+
     @classmethod
     def parse(cls, given: Mapping[str, str | None]) -> "RunFilter":
         """Build it from words. The dates are in the local zone, and both days count."""

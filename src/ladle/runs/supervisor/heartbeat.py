@@ -18,8 +18,11 @@ from ladle.runs.history.attempts import hold_attempt, update_attempt
 from ladle.runs.history.records import Sample
 from ladle.runs.history.runs import get_run, is_asked_to_stop
 from ladle.runs.settings import beat_interval, stall_after
+from ladle.units import MB
 
 MAX_SAMPLES = 120
+_SMALL_FILE_BYTES = 4 * MB
+"""Such a file may be written together with others, and then reports only once."""
 
 
 class Display:
@@ -49,7 +52,7 @@ class Heartbeat(Watcher):
         """It was given up for lost, and the run has continued without it."""
         self._asked_to_stop = False
         self._notice: str | None = None
-        self._series = Series(run.attempts[-1].started, beat_interval())
+        self._series = Series(run.attempts[-1].started, beat_interval(), run.counts.read)
         self._last_change, self._stall_announced = time.monotonic(), False
         self._done = threading.Event()
 
@@ -115,9 +118,9 @@ class Heartbeat(Watcher):
 class Series:
     """A list of samples. When it is full, neighbours merge, keeping their peak memory, and the interval doubles."""
 
-    def __init__(self, start: float, interval: float) -> None:
+    def __init__(self, start: float, interval: float, earlier_rows: int = 0) -> None:
         self.samples: list[Sample] = []
-        self._since, self._interval = start, interval
+        self._since, self._interval, self._earlier_rows = start, interval, earlier_rows
         self._memory = self._rows = self._bytes = 0
         self._before: Progress | None = None
 
@@ -129,6 +132,8 @@ class Series:
         # Any other step may bring the rows that earlier attempts committed.
         if before.phase is Phase.WRITING and before.source == progress.source:
             self._rows += max(0, progress.counts.read - before.counts.read)
+        elif progress.phase is Phase.WRITING and 0 < (progress.bytes_total or 0) <= _SMALL_FILE_BYTES:
+            self._rows += max(0, progress.counts.read - max(before.counts.read, self._earlier_rows))
         # The step from a file's start may be a seek to the checkpoint.
         if before.bytes_done and (progress.phase, progress.source) == (before.phase, before.source):
             self._bytes += max(0, progress.bytes_done - before.bytes_done)

@@ -57,4 +57,4 @@ def resuming(run: Run) -> Resuming:
     ways = {way.name: way for way in run.ways if way.name not in open_choices(run)} if run.state is State.FAILED else {}
     keys = [name for name in ways if run.flow.name and name not in (*FOR_ONE_RUN, *(run.flow.overridden or ()))]
     flags = [way.spelled(Surface.TERMINAL) for name, way in ways.items() if name not in keys]
-    return Resuming(None, changed, keys, flags, Way("mode", "replace") in run.ways)
+    return Resuming(None, changed, keys, flags, "within" in ways or Way("mode", "replace") in run.ways)

@@ -16,6 +16,7 @@ from ladle.report import FileSummary, Outcome
 from ladle.runs import (
     OUTCOMES,
     Run,
+    RunFilter,
     State,
     can_choose,
     choosable,
@@ -94,7 +95,7 @@ def flow(request: Request) -> Response:
 def runs(request: Request) -> Response:
     site, query = site_of(request), request.query_params
     page, catalog = queries.runs(site.history, query, PAGE), site.catalog()
-    filters = {key: query[key] for key in ("flow", "state", "outcome", "since", "until") if query.get(key)}
+    filters = RunFilter.words_in(query)
 
     def link(**place: str) -> str:
         return f"/runs?{urlencode({**filters, **place})}"
