@@ -1,6 +1,7 @@
 """Tells what a program gave as its source: names, rows or an open file. Importing this costs no heavy library."""
 
 import os
+import re
 from collections.abc import AsyncIterable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain, islice
@@ -14,6 +15,7 @@ from ladle.sources.finding import MAX_FILES
 from ladle.sources.local import name_of
 
 PathLike = str | os.PathLike[str]
+_CONTENT = re.compile(r'[\r\n]|^[\s\[]*\{\s*"')
 _TAKEN = (
     "A source is a path or a URL, a list of them, an open file, an iterable of dicts, Arrow data, a DataFrame,"
     " or ladle.Pages."
@@ -65,9 +67,13 @@ def is_arrow(data: object) -> bool:
 def recognise(source: Any) -> list[str] | Rows | OpenFile | Pages:
     """Return the source as names, rows or an open file. An iterable is told by its first item."""
     if is_name(source):
-        return [os.fspath(source)]
+        return [_checked(source)]
     if isinstance(source, Pages):
         return source
+    if hasattr(type(source), "to_frame"):
+        raise UsageError(
+            f"The source is one column, of type {type(source).__name__}. Give its to_frame(), or a list of paths."
+        )
     if is_arrow(source):
         return Rows(source)
     if hasattr(source, "readline") or (hasattr(source, "read") and not _has_batches(source)):
@@ -86,11 +92,19 @@ def recognise(source: Any) -> list[str] | Rows | OpenFile | Pages:
         raise UsageError(
             f"The source starts with a name, so it has to be a list of up to {MAX_FILES:,} names. {_TAKEN}"
         )
-    return list(map(os.fspath, names))
+    return list(map(_checked, names))
 
 
 def is_name(source: object) -> TypeGuard[PathLike]:
     return isinstance(source, str | os.PathLike)
+
+
+def _checked(name: PathLike) -> str:
+    """Return the name as text. A name is stored in the history, so a file's content must not pass for one."""
+    text = os.fspath(name)
+    if _CONTENT.search(text) and not os.path.exists(text):  # noqa: PTH110 (it does not raise for a long name)
+        raise UsageError(f"The source looks like a file's text. Give that as io.StringIO(text). {_TAKEN}")
+    return text
 
 
 def _has_batches(reader: object) -> bool:

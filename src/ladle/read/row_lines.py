@@ -7,6 +7,7 @@ import dataclasses
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -23,6 +24,7 @@ from ladle.formats.flattening import Flattening, Path
 from ladle.formats.parquet.flatten import column_names, leaves
 from ladle.formats.parquet.values import plain, to_json
 from ladle.messages import Value, Way
+from ladle.read.frames import Columns, frame_parts, is_frame
 from ladle.read.given import is_arrow
 from ladle.schema.arrow_types import kind_of
 from ladle.schema.cells import may_hold, per_distinct, text_of, try_cast
@@ -34,7 +36,7 @@ from ladle.schema.origin import Origin
 from ladle.units import KB, MB
 
 _BLOCK_BYTES, _SLICE_BYTES = 256 * KB, 2 * MB
-_FIRST_SLICE_ROWS, _MAX_SLICE_ROWS, _FRAME_CELLS = 64, 16_384, 200_000
+_FIRST_SLICE_ROWS, _MAX_SLICE_ROWS = 64, 16_384
 _AS_IN_JSON = frozenset((str, int, bool, NoneType))
 _WHOLE_DECIMAL = pa.decimal128(38, 0)
 _ANY_MOMENT = pa.date64()
@@ -122,33 +124,47 @@ class RowLines:
 
     def _arrow_blocks(self, data: Any) -> Iterator[bytes]:
         step = _FIRST_SLICE_ROWS
-        for batch in self._batches(data):
+        for batch, noted in self._batches(data):
             names = column_names(self._flattening, batch[:0], self._name)
             columns = [values for _, values in leaves(self._flattening, batch.schema.names, batch.columns)]
             batch = pa.RecordBatch.from_arrays(columns, names) if columns else batch
             while batch.num_rows:
                 some, batch = batch[:step], batch[step:]
-                yield (text := self._arrow_lines(some))
+                yield (text := self._arrow_lines(some, noted))
                 self.count += len(some)
                 step = max(1, min(4 * step, len(some) * _SLICE_BYTES // len(text), _MAX_SLICE_ROWS))
 
-    def _batches(self, data: Any) -> Iterator[pa.RecordBatch]:
-        for part in _frame_parts(data) if hasattr(type(data), "iloc") else [data]:
-            try:
-                stream = part if isinstance(part, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(part)
-            except (pa.ArrowException, ValueError, OverflowError) as error:
-                raise UsageError(
-                    f"This {type(data).__name__} cannot be read as a table: ",
-                    Value("; ".join(map(str, error.args))),
-                    ". Give a table whose columns have one type each.",
-                ) from None
-            yield from stream
+    def _batches(self, data: Any) -> Iterator[tuple[pa.RecordBatch, Set[str]]]:
+        """Yield each batch, with the columns that were Python's values and whose types are noted already."""
+        if not is_frame(data):
+            with _as_unreadable(data):
+                stream = data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
+            yield from ((batch, set()) for batch in stream)
+            return
+        with _as_unreadable(data):
+            for columns in frame_parts(data):
+                encoded = self._json_columns(columns)
+                yield from ((batch, encoded.keys()) for batch in pa.table(columns | encoded).to_batches())
 
-    def _arrow_lines(self, rows: pa.RecordBatch) -> bytes:
+    def _json_columns(self, columns: Columns) -> Columns:
+        """Return those that are lists as JSON, each value written as it would be in a row."""
+        encoded, count = Columns(), self.count
+        for name, values in columns.items():
+            if isinstance(values, list):
+                after_name = len(_encode(name)) + len("{:")
+                texts = [self._line({name: each})[after_name:-1] for each in values]
+                encoded[name], self.count = pa.array(texts, pa.string()).cast(pa.json_()), count
+        self._note_python_types()
+        return encoded
+
+    def _arrow_lines(self, rows: pa.RecordBatch, noted: Set[str]) -> bytes:
         if not rows.num_columns:
             return b"{}\n" * len(rows)
         texts = []
         for name, given in zip(rows.schema.names, rows.columns, strict=True):
+            if name in noted:
+                texts.append(given)
+                continue
             try:
                 values = plain(given)
                 texts.append(to_json(as_strings(values) if values.type == pa.binary() else given).cast(pa.json_()))
@@ -165,21 +181,16 @@ class RowLines:
         return bytes(text_of(pc.binary_join_element_wise(objects, "\n", "")))
 
 
-def _frame_parts(frame: Any) -> Iterator[Any]:
-    """Yield a pandas DataFrame in parts, since it is converted whole. An index of mere row numbers is left out."""
-    index, step = frame.index, max(1, _FRAME_CELLS // max(1, len(frame.columns)))
-    levels = [
-        level
-        for level, name in enumerate(index.names)
-        if (index.get_level_values(level)[:0].dtype.kind not in "iu" if name is None else name not in frame.columns)
-    ]
-    for start in range(0, len(frame), step):
-        part = frame.iloc[start : start + step]
-        part = (part.reset_index(level=levels) if levels else part).reset_index(drop=True)
-        names = ["_".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name) for name in part]
-        part = part.set_axis(header_names(names), axis="columns")
-        # Arrow would give the number of each period.
-        yield part.astype({name: "string" for name, kind in part.dtypes.items() if kind.name.startswith("period")})
+@contextmanager
+def _as_unreadable(data: object) -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+        raise UsageError(
+            f"This {type(data).__name__} cannot be read as a table: ",
+            Value("; ".join(map(str, error.args))),
+            ". Give a table whose columns have types that Arrow knows.",
+        ) from None
 
 
 def _leaf_types(rules: Flattening, fields: Mapping[Any, Any], above: Path = ()) -> Iterator[tuple[str, type]]:
