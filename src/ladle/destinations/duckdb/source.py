@@ -11,7 +11,7 @@ from ladle.destinations.base import Waiting
 from ladle.destinations.duckdb.catalog import Relation
 from ladle.destinations.duckdb.connection import _CONFIG, _LIBRARY_BYTES, DuckDBConnection, memory_share
 from ladle.destinations.duckdb.dialect import DuckDBDialect
-from ladle.destinations.sql.source import Fetched, Field, SortKey, SqlSource
+from ladle.destinations.sql.source import Fetched, Field, SortKey, SqlSource, Typed
 from ladle.options import Options
 from ladle.schema.columns import Column, Kind
 from ladle.schema.origin import Origin
@@ -84,8 +84,8 @@ class DuckDBSource(SqlSource):
         found = self.connection.table(f"select {', '.join(field.sql for field in fields)} {rows}")
         return [Fetched.of(column.combine_chunks()) for column in found.columns]
 
-    def typed(self, column: Column, values: pa.Array) -> tuple[Origin, pa.Array]:
-        return (Origin.JSON, values) if _is_nested(column) else super().typed(column, values)
+    def typed(self, column: Column, values: pa.Array) -> Typed:
+        return Typed(Origin.JSON, values) if _is_nested(column) else super().typed(column, values)
 
 
 def _is_nested(column: Column) -> bool:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from ladle.destinations.mysql.catalog import Relation
 from ladle.destinations.mysql.connection import MySQLConnection, literal
 from ladle.destinations.mysql.dialect import base_type
-from ladle.destinations.sql.source import Fetched, Field, SortKey, SqlSource, grouped
+from ladle.destinations.sql.source import Fetched, Field, SortKey, SqlSource, Typed, grouped
 from ladle.schema.columns import NUMBERS, Column, Kind
 from ladle.schema.origin import Origin
 
@@ -84,9 +84,9 @@ class MySQLSource(SqlSource):
         columns = zip(*found, strict=True) if found else ([] for _ in fields)
         return [Fetched.of(pa.array(values, field.type)) for values, field in zip(columns, fields, strict=True)]
 
-    def typed(self, column: Column, values: pa.Array) -> tuple[Origin, pa.Array]:
+    def typed(self, column: Column, values: pa.Array) -> Typed:
         if column.kind is Kind.FLOAT:
-            return Origin.CANONICAL, values.cast(pa.float32() if column.single else pa.float64())
+            return Typed(Origin.CANONICAL, values.cast(pa.float32() if column.single else pa.float64()))
         return super().typed(column, values)
 
 

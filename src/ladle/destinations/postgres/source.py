@@ -23,7 +23,7 @@ from ladle.destinations.base import Waiting
 from ladle.destinations.postgres.catalog import Relation
 from ladle.destinations.postgres.connection import PostgresConnection
 from ladle.destinations.sql.connection import Row
-from ladle.destinations.sql.source import Fetched, Field, SortKey, SqlSource, chained, grouped
+from ladle.destinations.sql.source import Fetched, Field, SortKey, SqlSource, Typed, chained, grouped
 from ladle.options import Options
 from ladle.schema.cells import as_array, every_byte, keep, may_hold
 from ladle.schema.columns import Column, Kind
@@ -146,9 +146,9 @@ class PostgresSource(SqlSource):
             self._unclear |= unclear
         raise self.connection.failure("its answer cannot be taken apart")
 
-    def typed(self, column: Column, values: pa.Array) -> tuple[Origin, pa.Array]:
+    def typed(self, column: Column, values: pa.Array) -> Typed:
         is_no_number = column.kind is Kind.DECIMAL and may_hold(values, b"NaN")
-        return (Origin.LITERAL, values) if is_no_number else super().typed(column, values)
+        return Typed(Origin.LITERAL, values) if is_no_number else super().typed(column, values)
 
     def _warm_up(self, page_bytes: int) -> None:
         """Have the server free one large block, after which glibc keeps a page's memory for the next page.

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from ladle.destinations import destination_class
 from ladle.destinations.address import Address
-from ladle.destinations.base import Waiting
+from ladle.destinations.base import Table, TableName, Waiting
 from ladle.destinations.sql.catalog import SqlCatalog
 from ladle.destinations.sql.connection import Row, SqlConnection
 from ladle.destinations.sql.database import part
@@ -43,6 +43,15 @@ class Fetched(NamedTuple):
         return cls(lambda: values, values.nbytes)
 
 
+class Typed(NamedTuple):
+    """A column's values, as a format would hand them over."""
+
+    origin: Origin
+    values: pa.Array
+    numbers: pa.Array | None = None
+    """Those that the database holds as numbers, in a column that has text too."""
+
+
 class SortKey(NamedTuple):
     """An expression that sorts just as it compares."""
 
@@ -72,6 +81,10 @@ class SqlSource(ABC):
 
     def close(self) -> None:
         self.connection.close()
+
+    def describe(self, name: TableName) -> Table | None:
+        table: Table | None = self.catalog.describe(name)
+        return table
 
     def named(self, column: Column) -> str:
         return f"t.{self.quote(column.name)}"
@@ -116,13 +129,12 @@ class SqlSource(ABC):
     def fetch(self, fields: Sequence[Field], rows: str, max_row_bytes: int | None = None) -> list[Fetched]:
         """Return each field's values for the rows, which are SQL from FROM to LIMIT."""
 
-    def typed(self, column: Column, values: pa.Array) -> tuple[Origin, pa.Array]:
-        """Return fetched values as a format would hand them over."""
+    def typed(self, column: Column, values: pa.Array) -> Typed:
         if values.type != pa.string() or column.kind in (Kind.TEXT, Kind.OTHER):
-            return Origin.LITERAL, values
+            return Typed(Origin.LITERAL, values)
         if column.kind in (Kind.INTEGER, Kind.BOOLEAN) and (numbers := try_cast(values, pa.int64())) is not None:
-            return Origin.CANONICAL, numbers
-        return Origin.JSON if column.kind is Kind.JSON else Origin.CANONICAL, values
+            return Typed(Origin.CANONICAL, numbers)
+        return Typed(Origin.JSON if column.kind is Kind.JSON else Origin.CANONICAL, values)
 
 
 def grouped(parts: Sequence[Row]) -> list[list[str]]:

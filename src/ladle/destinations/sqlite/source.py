@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
 import adbc_driver_manager as adbc
@@ -9,8 +10,8 @@ import adbc_driver_sqlite
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ladle.destinations.base import Table
-from ladle.destinations.sql.source import Fetched, Field, SortKey, SqlSource, chained, grouped
+from ladle.destinations.base import Table, TableName
+from ladle.destinations.sql.source import Fetched, Field, SortKey, SqlSource, Typed, chained, grouped
 from ladle.destinations.sqlite.connection import SQLiteConnection
 from ladle.schema.cells import all_match, keep, per_distinct
 from ladle.schema.columns import DATETIMES, Column, Kind
@@ -27,6 +28,7 @@ _COLLATION = """
     select iif(count(distinct upper(info.coll)) = 1, min(info.coll), '')
     from pragma_index_list(?1) as list, pragma_index_xinfo(list.name) as info
     where list."unique" and info.key and info.name = ?2"""
+_HIDDEN = "select name from pragma_table_xinfo(?) where hidden = 1"
 _HAS_ROWID = "select 1 from pragma_table_list(?) where type = 'table' and not wr"
 
 
@@ -49,6 +51,11 @@ class _Connection(SQLiteConnection):
 class SQLiteSource(SqlSource):
     connection_class, nulls_first = _Connection, True
     connection: _Connection
+
+    def describe(self, name: TableName) -> Table | None:
+        """A virtual table's hidden columns are its controls, and hold no data."""
+        hidden, table = {column for (column,) in self.connection.query(_HIDDEN, [name.name])}, super().describe(name)
+        return table and replace(table, columns=[column for column in table.columns if column.name not in hidden])
 
     def unique_keys(self, table: Table) -> list[list[str]]:
         query, name = self.connection.query, [table.name.name]
@@ -85,24 +92,28 @@ class SQLiteSource(SqlSource):
         columns = (column.combine_chunks().cast(pa.string()) for column in found.columns)
         return [Fetched.of(keep(values, pc.not_equal(values, "n"))) for values in columns]
 
-    def typed(self, column: Column, values: pa.Array) -> tuple[Origin, pa.Array]:
+    def typed(self, column: Column, values: pa.Array) -> Typed:
         values.validate(full=True)
         tags = pc.utf8_slice_codeunits(values, 0, 1)
         texts = pc.binary_replace_slice(values, 0, 1, "")
         found = set(tags.drop_null().unique().to_pylist())
         if found == {"b"}:
-            return Origin.LITERAL, per_distinct(texts, bytes.fromhex, pa.binary())
+            return Typed(Origin.LITERAL, per_distinct(texts, bytes.fromhex, pa.binary()))
         if found == {"i"}:
-            return Origin.CANONICAL, texts.cast(pa.int64())
+            return Typed(Origin.CANONICAL, texts.cast(pa.int64()))
+        numbers = None
         if "r" in found:
             reals = keep(texts, pc.equal(tags, "r")).cast(pa.float64())
             if found == {"r"} and column.kind is not Kind.DECIMAL:
-                return Origin.CANONICAL, reals
-            texts = pc.coalesce(reals.cast(pa.string()), texts)
+                return Typed(Origin.CANONICAL, reals)
+            numbers = reals.cast(pa.string())
+            texts = pc.coalesce(numbers, texts)
         if "b" in found:
             texts = pc.if_else(pc.equal(tags, "b"), pc.binary_replace_slice(texts, 0, 0, "\\x"), texts)
         are_dates = found == {"t"} and column.kind in DATETIMES and all_match(texts, r"\d{4}-\d\d-\d\d.*")
-        return Origin.CANONICAL if are_dates or (found and found <= {"i", "r"}) else Origin.LITERAL, texts
+        if are_dates or (found and found <= {"i", "r"}):
+            return Typed(Origin.CANONICAL, texts)
+        return Typed(Origin.LITERAL, texts, numbers and numbers.drop_null())
 
     def literal(self, text: str) -> str:
         return " || char(0) || ".join(map(super().literal, text.split("\0")))

@@ -65,6 +65,15 @@ class Ties:
         seen = [*(self.seen or ()), *hashes] if is_kept else None
         return Ties(self.read.extended(page, page.keys), seen, list(ahead.elements()))
 
+    def have_all_changed(self, pages: Iterator[Page]) -> bool:
+        """Return whether there are rows with this value, and none of them is one that was seen."""
+        seen, has_rows = set(self.seen or ()), False
+        for page in pages if seen else ():
+            if not seen.isdisjoint(_hashes(page)):
+                return False
+            has_rows = True
+        return has_rows
+
     def new_rows(self, page: Page) -> list[int] | None:
         """Return which of the next page's rows were not loaded earlier, or None for all."""
         if not self.ahead:
@@ -118,10 +127,13 @@ class Bookmark:
         def again(ties: Ties) -> Ties | None:
             if not appends:
                 return Ties.of(ties.value) if self.ended else ties
-            if ties.seen is not None:
-                return Ties.of(ties.value, ties.seen if self.ended else [*ties.seen, *ties.ahead])
             pages = pager.pages(Place([ties.value]), max_bytes, fixed=1)
-            return ties if ties.read.is_start_of(pages, by_keys=True) else None
+            if ties.seen is None:
+                return ties if ties.read.is_start_of(pages, by_keys=True) else None
+            # With no key, a row is known by all its values, and a view with now() changes those of every row.
+            if pager.may_repeat and ties is self.last and ties.have_all_changed(pages):
+                return None
+            return Ties.of(ties.value, ties.seen if self.ended else [*ties.seen, *ties.ahead])
 
         if not pager.has_ties:
             return self

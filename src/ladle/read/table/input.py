@@ -26,6 +26,7 @@ from ladle.read.table.paging import Page, Pager, Place
 from ladle.read.table.source import TableSource, as_source_errors
 from ladle.schema.columns import Column
 from ladle.schema.names import header_names
+from ladle.schema.typed_numbers import with_typed_numbers
 from ladle.units import KB
 
 _PEEK_BYTES = 64 * KB
@@ -109,8 +110,10 @@ class TableInput(LiveInput):
 
     def _typed(self, name: str, column: Column, fetched: pa.Array) -> tuple[pa.Field, pa.Array]:
         try:
-            origin, values = self._database.typed(column, fetched)
-            return (origin.field(name), values) if values.type == pa.string() else to_column(name, values)
+            origin, values, numbers = self._database.typed(column, fetched)
+            if values.type != pa.string():
+                return to_column(name, values)
+            return with_typed_numbers(origin.field(name), values, numbers) if numbers else origin.field(name), values
         except ValueError as error:
             cause = f"The column {column.name} of {self.name} cannot be read: "
             raise BadFile(cause, Value(str(error)), ". Fix the value, or read a view without it.") from None
@@ -130,8 +133,8 @@ class TableInput(LiveInput):
         if rewound := mark.rewound(self._pager, batch_bytes, appends=self._options.mode == "append"):
             return rewound
         raise Refused(
-            f"Over {MAX_TIES:,} rows of {self.name} share the last run's value of {self._options.since}, or have none,"
-            " and some have come or gone since. There is no telling which are new. Load them by their key, with ",
+            f"The rows of {self.name} that have the last run's value of {self._options.since}, or none, have changed."
+            f" They are over {MAX_TIES:,} or have no key, so there is no telling which are new. To load them, use ",
             Way("mode", "add-missing"),
             " and ",
             Option("key"),

@@ -1,7 +1,8 @@
 """Reads a table in keyset pages, each bounded in bytes. No statement outlasts its page."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,6 +34,8 @@ class Place(NamedTuple):
     key: list[str | None]
     repeats: int = 0
     """How many rows that are identical to it have been read, itself included."""
+    ends_ties: bool = False
+    """When it was read, no later row had its values in the order's named columns."""
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,27 @@ class Page:
     """By step of the order."""
     after: Place
     may_repeat: bool
+    ends_ties: bool = False
 
     def __len__(self) -> int:
         return len(self.keys[0])
 
     def __getitem__(self, rows: slice) -> "Page":
         after = self[: rows.start].end if rows.start else self.after
-        return Page(
-            [Fetched.of(each[rows]) for each in self.values], [each[rows] for each in self.keys], after, self.may_repeat
-        )
+        ends_ties = self.ends_ties
+        if self.may_repeat and rows.stop is not None and 0 < rows.stop < len(self):
+            ends_ties = self._named_values(rows.stop - 1) != self._named_values(rows.stop)
+        columns, keys = [Fetched.of(each[rows]) for each in self.values], [each[rows] for each in self.keys]
+        return Page(columns, keys, after, self.may_repeat, ends_ties)
+
+    def _named_values(self, row: int) -> list[object]:
+        return [each[row].as_py() for each in self.keys[:-1]]
+
+    def without_last_ties(self) -> "Page":
+        """Leave out the rows that tie with the last one, since more of them may follow, unless they are all."""
+        last = self._named_values(len(self) - 1)
+        first = bisect_left(range(len(self)), True, key=lambda row: self._named_values(row) == last)
+        return self[:first] if first else self
 
     @cached_property
     def values(self) -> list[pa.Array]:
@@ -66,7 +81,7 @@ class Page:
         if not (self.may_repeat and key[-1]):
             return Place(key)
         earlier = self.after.repeats if self.after.key == key else 0
-        return Place(key, earlier + pc.equal(self.keys[-1], key[-1]).true_count)
+        return Place(key, earlier + pc.equal(self.keys[-1], key[-1]).true_count, self.ends_ties)
 
 
 class _Range(NamedTuple):
@@ -96,6 +111,10 @@ class Pager:
         """Whether two rows may share their first value."""
         return len(self._order.steps) > 1
 
+    @property
+    def may_repeat(self) -> bool:
+        return self._order.may_repeat
+
     def pages(self, after: Place, max_bytes: int, *, fixed: int = 0) -> Iterator[Page]:
         """Yield the rows after that place which share its first `fixed` values. If it has no more, those are all."""
 
@@ -116,7 +135,7 @@ class Pager:
 
     def _filled(self, after: Place, max_bytes: int, fixed: int) -> Page | None:
         """Return the next rows. A range may hold just a few, so they are gathered from one range after another."""
-        parts, room = list[Page](), max_bytes
+        parts, room, has_more = list[Page](), max_bytes, False
         for rows in self._ranges(after, fixed):
             for _ in range(_MAX_TRIES):  # the rows that one query sees may be gone by the next
                 page, is_all = self._top(rows, room, after)
@@ -127,11 +146,13 @@ class Pager:
             if page:
                 parts.append(page)
                 room -= page.nbytes
-            if not is_all or room < max_bytes // 2:
+            if has_more := not is_all or room < max_bytes // 2:
                 break
         if not parts:
             return None
         page = parts[0] if len(parts) == 1 else _joined(parts)
+        if page.may_repeat and not page.ends_ties:
+            page = page.without_last_ties() if has_more else replace(page, ends_ties=True)
         if sum(len(value or "") for value in page.end.key) > _MAX_KEY_BYTES:
             raise self._unfit_order(f"they hold over {format_size(_MAX_KEY_BYTES)} in one row")
         return page
@@ -148,6 +169,9 @@ class Pager:
             [(count,)] = self._source.query(f"select count(*) {self._from} where {' and '.join(equal)}")
             if count > after.repeats:
                 yield _Range(" and ".join(equal), most=count - after.repeats)
+            # The row has changed, as each does in a view with now(). Under its new hash it could come again.
+            if not count and after.ends_ties:
+                values = values[:-1]
         for at in reversed(range(fixed, len(values))):
             step, value = steps[at], values[at]
             if value is not None or step.nulls_first:
@@ -178,7 +202,8 @@ class Pager:
             raise BadFile(f"{self._name} has a row of over {format_size(self._max_record)}. ", RAISE_MAX_RECORD, ".")
         page = self._fetch(condition, limit, after)
         self._row_bytes = max(size / count, self._row_bytes / _MAX_GROWTH)
-        return page, len(page) < limit and condition == rows.condition
+        ends_ties = len(page) < limit and bool(rows.leading and rows.leading.column)
+        return replace(page, ends_ties=ends_ties), len(page) < limit and condition == rows.condition
 
     def _narrowed(self, rows: _Range, limit: int) -> str:
         """Return a condition for little more than the first rows, where sorting all that follow would cost too much."""
@@ -232,4 +257,4 @@ def _compared(step: Step, operator: str, value: str | None) -> str:
 def _joined(parts: Sequence[Page]) -> Page:
     values = [Fetched.of(pa.concat_arrays(arrays)) for arrays in zip(*(part.values for part in parts), strict=True)]
     keys = [pa.concat_arrays(arrays) for arrays in zip(*(part.keys for part in parts), strict=True)]
-    return Page(values, keys, parts[0].after, parts[0].may_repeat)
+    return Page(values, keys, parts[0].after, parts[0].may_repeat, parts[-1].ends_ties)

@@ -36,7 +36,7 @@ class TableSource(LiveSource):
         return database
 
     def describe(self, database: SqlSource) -> Table:
-        table: Table | None = database.catalog.describe(self.table)
+        table = database.describe(self.table)
         if not table or not table.columns:
             raise SourceError(f"{self.address.shown} has no table {self.table}. Check ", Option("from_table"), ".")
         return table
