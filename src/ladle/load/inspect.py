@@ -11,7 +11,7 @@ from ladle.checkpoints import Position, Route, Survey
 from ladle.destinations import connect, destination_class
 from ladle.destinations.base import Table
 from ladle.destinations.locate import locate
-from ladle.errors import BadFile, Refused
+from ladle.errors import BadFile, Refused, SourceError, UsageError
 from ladle.formats.base import CUT
 from ladle.load import refusals
 from ladle.load.checkpointing import loaded_files
@@ -22,7 +22,7 @@ from ladle.load.forecast import Forecast, Part
 from ladle.load.identity import Done, Resume, Start
 from ladle.load.ordering import UpsertOrder
 from ladle.load.output import already_written
-from ladle.load.per_table import split
+from ladle.load.per_table import Split, split
 from ladle.load.run import route_for, table_name
 from ladle.load.storage import TableStorage
 from ladle.load.tracker import Tracker
@@ -31,17 +31,15 @@ from ladle.options import Options
 from ladle.read.batches import BatchReader
 from ladle.read.converter import BatchConverter
 from ladle.read.input import Input
-from ladle.read.opening import Found, finding, open_input
+from ladle.read.opening import RESIDENT_BYTES, Found, finding, open_input
 from ladle.read.survey import check_bad_records, survey
 from ladle.report import Counts, Watcher, is_template
 from ladle.schema.columns import Column
 from ladle.schema.convert import as_strings
 from ladle.schema.plan import Planner
 from ladle.sources import STDIN, Source
-from ladle.units import KB, MB, counted
+from ladle.units import KB, counted
 
-_RESIDENT_BYTES = 76 * MB
-"""What a process holds once pyarrow is loaded."""
 _PREVIEW_CHUNK_BYTES, _MAX_PREVIEW_CHUNKS, _MAX_PREVIEW_LENGTH = 64 * KB, 100, 200
 
 
@@ -126,7 +124,7 @@ class _Inspector:
         opened = (
             context.open(source)
             if context
-            else open_input(source, reader.options, _RESIDENT_BYTES, self.tracker.comparing)
+            else open_input(source, reader.options, RESIDENT_BYTES, self.tracker.comparing)
         )
         with opened as file:
             table = context.destination.describe() if context else None
@@ -247,6 +245,22 @@ def _action(options: Options, rows: str, table: str, new_columns: Sequence[Colum
     return ", ".join(clause for clause in clauses if clause) + "."
 
 
+def _per_table(tables: Split, inspect_one: Callable[..., Iterator[Inspection]]) -> Iterator[Inspection]:
+    """As in a load, a table that fails lets the others have their turn. The first failure is raised at the end."""
+    failure: Exception | None = next((error for _, error in tables.unopened), None)
+    for target in tables.targets:
+        paths = {part.source.name: part.path for part in target.parts}
+        try:
+            target.check()
+            for found in inspect_one(Found(target.sources), options=target.options):
+                place = {"part": path} if (path := paths.get(found.source)) else {}
+                yield replace(found, layout={"table": target.table, **place, **found.layout})
+        except (SourceError, Refused, UsageError) as error:
+            failure = failure or error
+    if failure:
+        raise failure
+
+
 def inspect(
     name: str | Sequence[str] | Found,
     dest: str | None,
@@ -270,12 +284,8 @@ def inspect(
     with finding(names, options) as list_sources:
         sources = list_sources()
         if is_template(options.table):
-            targets, unopened = split(sources, options, address)
-            for target in targets:
-                target.check()
-                yield from inspect(Found(target.sources), dest, target.options, watcher, rows, max_chunks=max_chunks)
-            for _, error in unopened:
-                raise error
+            each = partial(inspect, dest=dest, watcher=watcher, rows=rows, max_chunks=max_chunks)
+            yield from _per_table(split(sources, options, address), each)
             return
         is_named = dest or (names != [STDIN] and not sources[0].listed)
         table = table_name(names, sources, options) if is_named else options.table or "data"

@@ -13,6 +13,10 @@ from ladle.read.spooled import RowsInput, SpooledRows, spool
 from ladle.sources import Source
 from ladle.sources.base import OnSpool
 from ladle.sources.finding import Finder
+from ladle.units import MB
+
+RESIDENT_BYTES = 76 * MB
+"""What a process holds once pyarrow is loaded, with no database's driver."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from ladle.read.batches import BatchReader
 from ladle.read.common_types import plan_of, planner_for, survey_all
 from ladle.read.cursor import Place, Surveyed, cursor_text, pack
 from ladle.read.input import Input, LiveSource
-from ladle.read.opening import Given, finding, open_input
+from ladle.read.opening import RESIDENT_BYTES, Given, finding, open_input
 from ladle.read.pool import frugal_pool
 from ladle.read.read_batch import MAX_DIGITS, Batch
 from ladle.read.rebatching import Limits, cut
@@ -27,8 +27,6 @@ from ladle.sources.arrival import once_complete
 from ladle.units import MB
 
 _TRAITS = Traits("Arrow", max_columns=MAX_COLUMNS, max_decimal_digits=(MAX_DIGITS, MAX_DIGITS))
-_RESIDENT_BYTES = 76 * MB
-"""What a process holds once pyarrow is loaded."""
 _MAX_CHUNK_BYTES = 2 * MB
 """A resume parses the chunk that it stopped in again."""
 _BATCH_SHARE = 8
@@ -137,7 +135,7 @@ class _Reading:
         """Return its input, which stays open until another is asked for, since a workbook is slow to open."""
         if not self._file or self._file.source is not source:
             self.close()
-            self._file = open_input(source, self._options, _RESIDENT_BYTES, lambda file: None)
+            self._file = open_input(source, self._options, RESIDENT_BYTES, lambda file: None)
         return self._file
 
     def _another_input(self) -> Refused:

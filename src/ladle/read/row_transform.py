@@ -1,9 +1,8 @@
 """Calls a transform on each record of a chunk, which may give a row, none or several."""
 
 from array import array
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from types import GeneratorType
 from typing import Any
 
 import msgspec
@@ -103,7 +102,7 @@ class RowTransform:
         return size - self._largest_list > self._limits.chunk_bytes
 
     def _rows_of(self, result: object) -> list[Row]:
-        if isinstance(result, list | tuple | GeneratorType):
+        if isinstance(result, list | tuple | Iterator):
             return self._measured(result)
         return [] if result is None else [_as_row(result)]
 
@@ -111,7 +110,7 @@ class RowTransform:
         self.gave_lists = True
         rows, keys, size = list[Row](), set[str](), 0
         for result in results:
-            rows.append(row := _as_row(result))
+            rows.append(row := _as_row(result, "a list with "))
             keys.update(row)
             try:
                 size += len(_encode(row))
@@ -145,9 +144,9 @@ def raised(error: Exception) -> str:
     return f"the transform raised {described(error)}"
 
 
-def _as_row(result: object) -> Row:
+def _as_row(result: object, within: str = "") -> Row:
     """Return a copy, since a generator may change one dict and yield it again."""
     if not isinstance(result, dict | Mapping):
-        kind = type(result).__name__
+        kind = within + type(result).__name__
         raise UsageError(f"A transform must return a dict, a list of dicts or None, but it gave {kind}. Fix it.")
     return dict(result)

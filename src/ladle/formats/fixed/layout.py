@@ -19,6 +19,7 @@ PADDING = " \x1a"
 """Spaces, and the mark that DOS programs end a file with."""
 _SAMPLE_BYTES, _SAMPLE_LINES = 64 * KB, 200
 _RULER = re.compile(r"[-= ]*[-=][-= ]*")
+_FIGURES = re.compile(r"[-+.]?\d[-+\d.,:/ ]*")
 _PADDED_NUMBER = re.compile(r"(?: +[-+]?|0)[\d.,]*\d")
 
 
@@ -61,6 +62,17 @@ def find_layout(content: Content, options: Options) -> Layout:
             Way("widths"),
             f" adds up to {width:,}. Give every field its width. To leave one out, also name it in ",
             Option("exclude"),
+            ".",
+        )
+    if not (heading or options.no_header) and _starts_with_a_header(sample, fields):
+        header_lines = (options.skip_lines or 0) + texts.index(sample[0]) + (2 if _RULER.fullmatch(sample[1]) else 1)
+        raise BadFile(
+            f"{content.name} seems to start with a header, in other words than the names in ",
+            Option("widths"),
+            ". If it does, pass over that with ",
+            Way("skip_lines", header_lines),
+            ". If that line is a record, add ",
+            Way("no_header", True),
             ".",
         )
     full = [text for text in sample if len(text) >= width]
@@ -121,6 +133,15 @@ def _heading_lines(lines: Sequence[str], fields: Sequence[Field]) -> int:
     if not lines or any(loosely(lines[0][start:stop]) != loosely(name[: stop - start]) for name, start, stop in fields):
         return 0
     return 2 if len(lines) > 1 and _RULER.fullmatch(lines[1]) else 1
+
+
+def _starts_with_a_header(lines: Sequence[str], fields: Sequence[Field]) -> bool:
+    """Return whether the first line is underlined, or has a word in each column that holds numbers or dates below."""
+    if len(lines) < 3:
+        return False
+    columns = ([line[start:stop].strip(PADDING) for line in lines] for _, start, stop in fields)
+    tops = [top for top, *cells in columns if any(cells) and all(_FIGURES.fullmatch(cell) for cell in cells if cell)]
+    return bool(_RULER.fullmatch(lines[1]) or (tops and all(re.match(r"[^\W\d]", top) for top in tops)))
 
 
 def _is_right_aligned(field: Field, lines: Sequence[str]) -> bool:
