@@ -92,7 +92,7 @@ def _lay_out(content: Content, top: bytes, final: bool, expected: Sequence[str],
         top_bytes,
         (len(top) - top_bytes + 1) / (count_lines(top[top_bytes:]) + 1),
         faults,
-        NonRecords.learn(grid, header, sample.is_whole),
+        NonRecords(grid, header, sample.is_whole, options, name),
     )
 
 

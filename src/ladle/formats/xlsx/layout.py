@@ -69,7 +69,8 @@ def find_layout(workbook: Workbook, sheet: Sheet, options: Options, name: str, e
         raise too_wide()
     if used and options.columns:  # the names are for adjacent columns, empty ones too
         used = list(range(used[0], max(used[-1] + 1, used[0] + len(options.columns))))
-    header = find_header(grid := grid_of(used), options, Message("Sheet ", listed([sheet]), f" of {name}"), expected)
+    place = Message("Sheet ", listed([sheet]), f" of {name}")
+    header = find_header(grid := grid_of(used), options, place, expected)
     names = dict(zip(used, header.names, strict=True))
     if not options.columns:  # without the columns that only titles use
         kept = {column for _, cells in sample[header.rows.start :] for column in cells}
@@ -77,7 +78,7 @@ def find_layout(workbook: Workbook, sheet: Sheet, options: Options, name: str, e
         cells = {column: heading or unnamed(column) for column, heading in headings if column in kept}
         names = dict(zip(cells, header_names(list(cells.values())), strict=True))
     grid = grid if len(names) == len(used) else grid_of(names)
-    non_records = NonRecords.learn(grid, replace(header, names=list(names.values())), is_whole)
+    non_records = NonRecords(grid, replace(header, names=list(names.values())), is_whole, options, place)
     header_row = sample[header.rows[-1]][0] if header.rows else None
     return Layout(names, header_row, (header_row or options.skip_lines or 0) + 1, header.notes("row"), non_records)
 
