@@ -257,8 +257,15 @@ class _Staging:
             if file.layout.fixed_columns and not reader.transform and not isinstance(error, Ambiguous):
                 raise
             return None
+        converter = replace(converter, sample=checkpoint.survey.evidence)
+        # The newest rows are the likeliest to differ, and a survey costs less than writing the file twice.
+        try:
+            for records in () if checkpoint.has_progress or reader.transform else file.last_records():
+                converter.batch(records, checkpoint.position)
+        except (SampleMismatch, BadFile):
+            return None
         sampler = Sampler(partial(reader.sampled_names, planner), checkpoint.sample or Sample(), {})
-        return replace(converter, sample=checkpoint.survey.evidence, sampler=sampler)
+        return replace(converter, sampler=sampler)
 
     def _note_plan(self, plan: Plan) -> None:
         self.context.tracker.note(*plan.notes)

@@ -120,6 +120,10 @@ class Input(AbstractContextManager["Input", None]):
         is_full = len(digests) == HEAD_RECORDS
         return Head(digest_of(digests, "" if is_full else self.layout.header), is_full, read_to)
 
+    def last_records(self) -> Sequence[Records]:
+        """Return some from the end, where they are quick to find. They are only a hint: their lines are unknown."""
+        return ()
+
     def first_records(self) -> Records | None:
         with closing(self.chunks(Position(), _HEAD_CHUNK_BYTES)) as chunks:
             parsed = (chunk.parse() for chunk in islice(chunks, _MAX_HEAD_CHUNKS))
