@@ -25,7 +25,7 @@ from ladle.load.output import load_output
 from ladle.load.staged import load_file, load_staged
 from ladle.load.storage import TableStorage
 from ladle.load.tracker import Tracker
-from ladle.messages import Text, Way
+from ladle.messages import Option, Text, Way
 from ladle.options import Options
 from ladle.read.batches import BatchReader
 from ladle.read.input import LiveSource
@@ -153,6 +153,8 @@ def table_name(given: Given, sources: list[Source], options: Options) -> str:
     names = given if isinstance(given, Sequence) else [STDIN]
     if options.table:
         name = options.table
+        if re.search(r"\{\w*\}", name):
+            raise UsageError(Option("table", name), " has braces, but the only placeholder is {name}. Write that.")
     elif options.from_table:
         name = split_name(options.from_table.replace("`", '"'))[1]
     elif len(names) == 1 and Path(names[0]).is_dir():

@@ -23,9 +23,9 @@ from ladle.units import MB, format_size
 
 BATCH = TableName("_ladle_batch")
 """The name under which a statement finds its rows."""
-_LIBRARY_BYTES, _BYTES_PER_THREAD = 120 * MB, 96 * MB
+LIBRARY_BYTES, _BYTES_PER_THREAD = 120 * MB, 96 * MB
 _MAX_REPLAYED, _MAX_REPLAYED_BYTES = 20_000, 32 * MB
-_CONFIG = {
+CONFIG = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "enable_external_access": False,
@@ -59,10 +59,10 @@ class DuckDBConnection(SqlConnection):
 
     def open(self, resources: ExitStack) -> None:
         path, share = Path(str(self.address.path)), memory_share(self.options)
-        self.resident_bytes = _LIBRARY_BYTES + share
+        self.resident_bytes = LIBRARY_BYTES + share
         threads = max(1, min(usable_cores(), share // _BYTES_PER_THREAD))
         resources.enter_context(lock_beside(path, path.resolve().name, self.waiting))
-        config = _CONFIG | {"memory_limit": f"{share}B", "threads": threads}
+        config = CONFIG | {"memory_limit": f"{share}B", "threads": threads}
         self._session = resources.enter_context(self._connect(config))
         self.query("set enable_progress_bar = false; set python_enable_replacements = false")
         self.dialect = DuckDBDialect(self.value("select current_database()"))
