@@ -40,6 +40,8 @@ _FOOTNOTES = (
     r"(?i).*(?:records?|rows?|count|total): ?\d+|.*\s(?:https?://|www\.).*",
     r"(?s)(?:\S+\s+){3,}[a-z\d]\S*\.|[A-Z].*(?: [a-z]+){3}.*",  # a sentence
 )
+_TELLTALES = ("otal", "OTAL", "All ", "--", "==")
+"""A total or a rule with no gap has one of these."""
 _LETTER_BYTES = bytes(range(ord("A"), 256))
 _MAX_SET_APART, _MAX_LENGTH = 30, 300
 
@@ -96,12 +98,14 @@ class NonRecords:
     def _suspects(self, columns: Columns) -> pa.Array | None:
         """Return the places of the rows that need a closer look. A clean chunk has none, and costs next to nothing."""
         needed, lead = [columns[at] for at in self._needed], columns[self._lead]
-        masks = [_is_empty(cells) for cells in needed if cells.null_count or not lengths(cells)[0]]
+        masks = []
+        if any(cells.null_count or not lengths(cells)[0] for cells in needed):
+            gaps = list(map(_is_empty, needed))
+            masks += [gaps[0], _all(gaps[1:] or gaps), _all([_any(gaps), matches(lead, f"{_LABEL}|{_TOTAL}")])]
         for cells in (columns[at] for at in self._numeric[:1]):
             if stringzilla.find_first_of(text_of(cells), _LETTER_BYTES) >= 0:
                 masks.append(pc.utf8_is_alpha(pc.utf8_slice_codeunits(cells, 0, 1)))
-        if any(may_hold(lead, part) for part in (b"otal", b"OTAL", b"--", b"==")):
-            masks.append(matches(lead, f"{_RULE}|{_HAS_TOTAL}"))
+        masks += [pc.match_substring(lead, part) for part in _TELLTALES if may_hold(lead, part.encode())]
         return pc.indices_nonzero(_any(masks)) if masks else None
 
     def _is_header(self, rows: Columns) -> pa.Array:
