@@ -6,6 +6,7 @@ import re
 from contextlib import closing
 
 import pytest
+import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -87,6 +88,20 @@ def test_a_record_that_passed_for_a_total_loads_from_the_export(sqlite, save):
     export_rejects(sqlite.url, out := io.StringIO())
     assert sqlite.load(out.getvalue(), "fixed.txt").rejected == 0
     assert sqlite.sql("select * from t")[3:] == [("Total", None, 5), ("Source: Ltd", None, None)]
+
+
+def test_a_merged_label_is_in_each_of_its_rows_and_an_amount_in_one(tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "in.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row("A1", ["order", "town", "paid", "part"])
+        sheet.write_column("D2", ["bolt", "nut", "pin", "rivet"])
+        for cells, value in (("A2:A4", 7), ("B3:B4", "Oslo"), ("C2:C4", 90)):
+            sheet.merge_range(cells, value)
+        sheet.write("A5", 8)
+    found = read_every_way(path)
+    assert found.column("order") == ["7", "7", "7", "8"]
+    assert found.column("town") == [None, "Oslo", "Oslo", None]
+    assert found.column("paid") == ["90", None, None, None]
 
 
 def test_a_second_table_near_the_top_is_refused(save):

@@ -93,9 +93,11 @@ class XlsxReader(Reader):
     def _body(self, workbook: Workbook, start: Cursor) -> Generator[pa.RecordBatch, None, None]:
         """Yield the rows below the header. Those of the footer come as blank ones."""
         waiting = NO_ROWS  # they may turn out to be the footer
-        with closing(read_batches(workbook, self.sheet, self.options.max_record, start.offset, start.line)) as batches:
-            for batch in batches:
-                is_above = pc.less(batch["number"], self.layout.first_row)
+        merges, max_record = self.layout.merges, self.options.max_record
+        begin = Cursor() if merges else start  # a merged label may lie above the cursor
+        with closing(read_batches(workbook, self.sheet, max_record, begin.offset, begin.line)) as batches:
+            for batch in merges.fill(batches, max_record) if merges else batches:
+                is_above = pc.less(batch["number"], max(self.layout.first_row, start.line))
                 rows = batch.filter(pc.invert(is_above)) if is_above.true_count else batch
                 rows = pa.concat_batches([waiting, rows]) if waiting else rows
                 end = self._footer_start(rows)

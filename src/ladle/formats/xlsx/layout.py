@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from ladle.formats.header import find_header
 from ladle.formats.header.grid import Grid
 from ladle.formats.header.non_records import NonRecords
 from ladle.formats.xlsx.cells import too_wide
 from ladle.formats.xlsx.markup import BadWorkbook
+from ladle.formats.xlsx.merges import Merges
 from ladle.formats.xlsx.sheet import read_batches, read_rows
 from ladle.formats.xlsx.workbook import Sheet, Workbook
 from ladle.messages import Message, Value, Way
@@ -15,7 +17,7 @@ from ladle.options import Options
 from ladle.schema.names import MAX_COLUMNS, fold, header_names
 from ladle.units import MB
 
-_MAX_LISTED = 20
+_MAX_LISTED, _LABEL_COLUMNS = 20, 3
 _SAMPLE_ROWS, _SAMPLE_BYTES = 200, 4 * MB
 
 
@@ -27,6 +29,7 @@ class Layout:
     first_row: int
     notes: Sequence[str]
     non_records: NonRecords
+    merges: Merges | None
 
 
 def choose_sheet(workbook: Workbook, options: Options) -> tuple[Sheet, list[Sheet]]:
@@ -80,7 +83,13 @@ def find_layout(workbook: Workbook, sheet: Sheet, options: Options, name: str, e
     grid = grid if len(names) == len(used) else grid_of(names)
     non_records = NonRecords(grid, replace(header, names=list(names.values())), is_whole, options, place)
     header_row = sample[header.rows[-1]][0] if header.rows else None
-    return Layout(names, header_row, (header_row or options.skip_lines or 0) + 1, header.notes("row"), non_records)
+    first_row, notes = (header_row or options.skip_lines or 0) + 1, header.notes("row")
+    # Finding merged cells takes a pass over the sheet, which only gaps in its first rows call for.
+    labels, body = list(names)[:_LABEL_COLUMNS], [cells for _, cells in sample[header.rows.stop :]]
+    has_gaps = any(cells and at in above and at not in cells for above, cells in pairwise(body) for at in labels)
+    if merges := Merges(workbook, sheet, first_row, labels) if has_gaps else None:
+        notes.append("A label that is merged over several rows is repeated in each; a merged amount is not.")
+    return Layout(names, header_row, first_row, notes, non_records, merges)
 
 
 def unnamed(column: int) -> str:
