@@ -9,7 +9,7 @@ import pyarrow as pa
 from ladle.destinations.address import Address
 from ladle.destinations.base import Waiting
 from ladle.destinations.duckdb.catalog import Relation
-from ladle.destinations.duckdb.connection import _CONFIG, _LIBRARY_BYTES, DuckDBConnection, memory_share
+from ladle.destinations.duckdb.connection import CONFIG, LIBRARY_BYTES, DuckDBConnection, memory_share
 from ladle.destinations.duckdb.dialect import DuckDBDialect
 from ladle.destinations.sql.source import Fetched, Field, SortKey, SqlSource, Typed
 from ladle.options import Options
@@ -30,9 +30,9 @@ _TYPES = {
 class _Connection(DuckDBConnection):
     def open(self, resources: ExitStack) -> None:
         share = memory_share(self.options)
-        self.resident_bytes = _LIBRARY_BYTES + share
+        self.resident_bytes = LIBRARY_BYTES + share
         own = {"memory_limit": f"{share}B", "threads": 1, "access_mode": "read_only"}
-        self._session = resources.enter_context(self._connect({"temp_directory": "", **_CONFIG, **own}))
+        self._session = resources.enter_context(self._connect({"temp_directory": "", **CONFIG, **own}))
         self.query("set enable_progress_bar = false; set python_enable_replacements = false; set timezone = 'UTC'")
         self.dialect = DuckDBDialect(self.value("select current_database()"))
 
