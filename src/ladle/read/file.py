@@ -1,18 +1,19 @@
 """A file as an input: its chunks with their positions, and how it compares with earlier loads."""
 
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import BinaryIO
 
 import pyarrow as pa
 
 from ladle.checkpoints import Checkpoint, Match, Status, digest_of
 from ladle.checkpoints.position import BLOCK_BYTES, Fingerprint, Position
-from ladle.errors import SourceError
+from ladle.errors import BadFile, SourceError
 from ladle.formats import open_reader
-from ladle.formats.base import Records
+from ladle.formats.base import Cursor, Records
 from ladle.formats.csv import guard
 from ladle.formats.tags import TAG_COLUMN, Tag
 from ladle.options import Options
@@ -22,9 +23,10 @@ from ladle.schema.names import fold
 from ladle.schema.origin import Origin, of_cells
 from ladle.sources import Source
 from ladle.sources.content import Content
-from ladle.units import KB
+from ladle.units import KB, MB
 
 _NO_END = 2**63
+_LARGE_BYTES, _LAST_BYTES = 16 * MB, 32 * KB
 _SMALL_TEXT_BYTES = 128 * KB
 """So little is parsed in less time than threads take to start."""
 
@@ -119,6 +121,14 @@ class FileInput(Input):
                 digest = chunk.end.digest
                 self._reading(self)
         return Head(digest_of(digest), False, head.read_to)
+
+    def last_records(self) -> Sequence[Records]:
+        size, content, found = self.source.size or 0, self._content, list[Records]()
+        if size >= _LARGE_BYTES and self._reader.appendable and not content.packing and content.encoding == "utf-8":
+            with suppress(BadFile), content.text(size - _LAST_BYTES) as stream:
+                start = Cursor(size - _LAST_BYTES + len(stream.readline(_LAST_BYTES)), line=2)
+                found = [self._parse(chunk.parse) for chunk in islice(self._reader.chunks(stream, start, MB), 3)]
+        return () if any(records.rejects for records in found[:1]) else found  # that line break was inside a field
 
     def _parse(self, parse: Callable[[], Records]) -> Records:
         records = parse()
