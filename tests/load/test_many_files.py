@@ -103,3 +103,5 @@ def test_the_table_is_named_for_the_file_or_the_folder(sqlite):
     assert [sqlite.load_files(source, table=None).table for source in (path, path.parent)] == ["Day 1", "orders"]
     with pytest.raises(UsageError, match="--table"):
         sqlite.load_files(path.parent / "*.csv", table=None)
+    with pytest.raises(UsageError, match="only placeholder"):
+        sqlite.load_files(path.parent, table="{file}")
