@@ -21,17 +21,16 @@ class Accumulation(Struct, frozen=True):
 def accumulations(flow: Flow, module: Module) -> list[Accumulation]:
     """Return one for each collection and loop. Of nested loops, the one with the largest size is kept."""
     gathered: dict[tuple[str, Node], Accumulation] = {}
-    for growth in _growths(module):
-        name = growth.target
+    for growth in growths_in(flow, module):
         loops = [loop for loop in loops_around(growth.node) if outlives(growth, loop)]
-        if not loops or (name.id, loops[-1].node) in gathered:
-            continue
-        found = (Accumulation(growth, loop, _size(flow, growth, loop)) for loop in loops)
-        gathered[name.id, loops[-1].node] = max(found, key=lambda one: (one.size.level, one.size.form == "stream"))
+        if loops and (key := (growth.target.id, loops[-1].node)) not in gathered:
+            found = (Accumulation(growth, loop, _size(flow, growth, loop)) for loop in loops)
+            gathered[key] = max(found, key=lambda one: (one.size.level, one.size.form == "stream"))
     return list(gathered.values())
 
 
-def _growths(module: Module) -> list[Growth]:
+@per_file
+def growths_in(flow: Flow, module: Module) -> list[Growth]:
     methods = (listed("adds") | listed("merges") | {"write"}) & module.calls.keys()
     changed = [call.receiver for method in methods for call in module.calls[method]]
     changed += [site.target for site in module.all(Assign)]

@@ -83,10 +83,10 @@ class Flow(Tracer):
         return next(self.candidates(entries, node), None)
 
     def candidates(self, entries: Catalogue[A], node: Node) -> Iterator[A]:
-        is_call = isinstance(node, Call) or (isinstance(node.parent, Function) and node in node.parent.decorators)
         word = node.word
         original = node.module.imported_as.get(word, word)
         for api in entries.ending_in(word) + (entries.ending_in(original) if original != word else []):
+            is_call = isinstance(node, Call) or (isinstance(node.parent, Function) and node in node.parent.decorators)
             has_its_shape = api.is_property != is_call and _takes(api, node)
             if has_its_shape and self.has_alias(api, node) and self._has_needs(api, node):
                 yield api

@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 
 from ladle.check.tree import Language
 
-_SHORT = 60
+_SHORT, _REMEMBERED_WORDS = 60, 4096
 _WORD_BORDER = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|-")
 
 
@@ -71,7 +71,7 @@ class Catalogue(Generic[A]):
     """The entries of one role, found by the last name of a call."""
 
     def __init__(self, entries: list[A]) -> None:
-        self.entries = entries
+        self.entries, self.ending_in = entries, lru_cache(_REMEMBERED_WORDS)(self._ending_in)
         self._exact: dict[str, list[A]] = defaultdict(list)
         self._endings: list[tuple[str, A]] = []
         for entry in entries:
@@ -81,7 +81,7 @@ class Catalogue(Generic[A]):
                 else:
                     self._exact[last].append(entry)
 
-    def ending_in(self, word: str) -> list[A]:
+    def _ending_in(self, word: str) -> list[A]:
         return self._exact.get(word, []) + [entry for ending, entry in self._endings if word.endswith(ending)]
 
     def among(self, words: KeysView[str]) -> list[str]:

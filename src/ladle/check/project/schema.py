@@ -12,22 +12,22 @@ _TABLE = re.compile(
     r"\n(?:model |(?:export )?(?:default |abstract )*class |(?:export )?const (?=\w+ = [\w.]*[tT]able\())(\w+)"
     r"|(?:createTable\(\s*|(?i:(?:create|alter) table (?:if not exists |only )?))([^\s,()]+)"
 )
-# Each alternative captures a column, and then what makes it unique.
+# Each alternative captures a column, and then what makes it unique. The first is for Drizzle and Prisma.
 _KEY = re.compile(
-    r"""\n\s*(\w+)[: ](?:[^\n]|\n\s*(?=\.)){1,300}?(\.primaryKey\(\)|\.unique\(\)|@id\b|@unique\b)"""  # Drizzle, Prisma
-    r"""|[\n(,]\s*["`]?(\w+)["`]? [\w ()']{1,80}?(PRIMARY KEY|primary key|UNIQUE)\b(?! *(?:\(|KEY|INDEX))"""  # SQL
+    r"""\n\s*+(\w++)[: ](?:[^\n]|\n\s*(?=\.)){1,300}?(\.primaryKey\(\)|\.unique\(\)|@id\b|@unique\b)"""
+    r"""|[\n(,]\s*+["`]?(\w++)["`]? [\w ()']{1,80}?(PRIMARY KEY|primary key|UNIQUE)\b(?! *(?:\(|KEY|INDEX))"""  # SQL
     r"""|(?=PRIMARY KEY ?\(["`]?(\w+)["`]?\))(PRIMARY)"""
-    r"""|\n +(\w+)[^=\n]{0,80}= [\w.]+\((?:[^()]|\([^()]*\)){0,300}?(primary_key|unique)=True"""  # Python
+    r"""|\n ++(\w++)[^=\n]{0,80}+= [\w.]+\((?:[^()]|\([^()]*\)){0,300}?(primary_key|unique)=True"""  # Python
     r"""|(?=@Primary[^;]{1,300}?\n\s+(\w+)[!?]?:[^\n]*;)(@Primary)"""  # TypeORM, Sequelize
     r"""|\.(?:addColumn|uuid|string|text|integer)\(['"](\w+)[^\n]{1,200}?\.(primary|unique)\w*\(\)"""  # Knex, Kysely
     r"""|(?=\.increments\(['"](\w+))(\.increments)"""
 )
 _COMPOSITE_KEY = re.compile(r"PRIMARY KEY ?\(|@@id\(|primaryKey\([^)]|PrimaryKeyConstraint")
 _TO_MANY = re.compile(
-    r"""\n\s+(\w+)[!?]?(?::? +[A-Z]\w*\[\]|: many\(|: Mapped\[["']?[lL]ist| = [\w.]*ManyToManyField)"""
-    r"""|related_name=['"](\w+)|\n +(\w+s) = [\w.]*relationship\("""
+    r"""\n\s++(\w++)[!?]?(?::? +[A-Z]\w*\[\]|: many\(|: Mapped\[["']?[lL]ist| = [\w.]*ManyToManyField)"""
+    r"""|related_name=['"](\w+)|\n ++(\w++)(?<=s) = [\w.]*relationship\("""
 )
-_REFERENCE = re.compile(r"""(?:(?:ForeignKey|ToOneField|ToManyField)\(\s*(?:to=)?|sender=)['"]?(?:\w+\.)*(\w+)""")
+_REFERENCE = re.compile(r"""(?:ForeignKey\(|To(?:One|Many)Field\(|sender=)\s*(?:to=)?['"]?(?:\w+\.)*(\w+)""")
 
 
 class Schema:

@@ -1,6 +1,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from ladle.check.flow.accumulation import growths_in
 from ladle.check.flow.callers import MAX_CALLERS, calls_of
 from ladle.check.flow.calls import Flow, is_called, is_no_limit, method_on
 from ladle.check.flow.guards import comparisons, measured_values, outermost_routine, same_value
@@ -36,12 +37,12 @@ _MAX_RELEASE_DEPTH = 2  # calls between a delete and what sets it off
 
 
 def check(flow: Flow, module: Module) -> Iterator[Site]:
+    changed = {growth.target.id for growth in growths_in(flow, module)}
     for site in module.all(Assign):
         name = site.target
-        is_new_collection = is_empty(site.value) and not isinstance(site.value, Constant)
-        if not isinstance(name, Name) or name.use == "read":
+        if not isinstance(name, Name) or name.use == "read" or name.id not in changed:
             continue
-        if is_new_collection and _is_long_lived(name):
+        if is_empty(site.value) and not isinstance(site.value, Constant) and _is_long_lived(name):
             yield from _collection(flow, site, name)
         elif name.id.startswith(SELF) and variable(name).writes[0] is name:
             is_emptied = any(removal.routine.word not in _CONSTRUCTORS for removal in removals(name))

@@ -90,7 +90,7 @@ def _statements_sent(flow: Flow, module: Module) -> Iterator[tuple[Call, Size]]:
 
 def _may_be_given_a_query(flow: Flow, place: Node) -> bool:
     """Return whether callers may pass a query here. Following the callers of every loop would be too slow."""
-    if any(call.word in query_methods(place.module.language) - {"get", "values"} for call in place.find(Call)):
+    if ({call.word for call in place.find(Call)} - {"get", "values"}) & query_methods(place.module.language):
         return True
     names = (name for name in place.find(Name) if not isinstance(name.parent, Attribute) and not is_called(name))
     for node, path, _ in (origin for name in names for origin in flow.origins(name)):
