@@ -39,11 +39,11 @@ WRITERS = {
 
 @pytest.mark.parametrize("name", WRITERS)
 def test_each_row_lands_once_across_kills(db, name):
-    WRITERS[name](path := db.folder / name, count := 50 if name == "a.xlsx" else 300)
+    WRITERS[name](path := db.folder / name, count := 300)
     if not db.is_sqlite:  # so that both routes are taken
         db.sql("create table t (id bigint, name text)")
     kills = 0
-    while killing.was_killed(db, [path], kill_at=20 + 5 * kills, batch_size=1200 + 100 * kills):
+    while killing.was_killed(db, [path], kill_at=12 + 3 * kills, batch_size=1200 + 100 * kills):
         kills += 1
         assert kills < 100
     assert kills >= 3
