@@ -68,9 +68,9 @@ def test_the_parent_stays_light_and_the_child_lean():
     assert not {"pyarrow", "dbos", "sqlalchemy", "apprise", "psycopg", "tqdm", "cryptography"} & set(out.split())
 
 
-def test_importing_ladle_imports_only_an_empty_package():
+def test_importing_ladle_imports_only_two_empty_packages():
     code = "import sys, ladle; print([name for name in sys.modules if name.startswith('ladle.')])"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "['ladle.load']\n"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "['ladle.load', 'ladle.read']\n"
 
 
 def test_a_kill_is_recorded_announced_and_resumed(start, inbox, history):
@@ -168,8 +168,8 @@ def test_a_terminal_gets_a_bar_and_a_log_gets_lines(start, monkeypatch):
     monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setenv("LADLE_BEAT", "0.02s")
     words = load_that("pass")
-    Path("trouble.py").write_text(  # slow enough to have a rate
-        "import time\ndef row(row):\n    time.sleep(0.1 * row['id'].endswith('000'))\n    return row"
+    Path("trouble.py").write_text(  # slow enough to have a rate, and a time left
+        "import time\ndef row(row):\n    time.sleep(0.06 * row['id'].endswith('00'))\n    return row"
     )
     ours, theirs = pty.openpty()
     subprocess.run(["stty", "cols", "120", "rows", "20"], stdin=theirs, check=True)

@@ -84,7 +84,7 @@ def test_a_disk_that_takes_no_more_is_a_507(serve):
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's record of a process's peak")
 def test_memory_stays_flat_during_a_large_upload_and_twenty_at_once(serve):
     server, block = serve(), numbered_rows(100_000)[:MB]
-    flow = server.new_flow('format = "parquet"')  # its loads fail at once, and drop their files
+    flow = server.new_flow('format = "parquet"')  # its loads fail at once
 
     def peak():
         return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) / KB
@@ -100,6 +100,10 @@ def test_memory_stays_flat_during_a_large_upload_and_twenty_at_once(serve):
     print(f"peak MB: {idle:.0f} idle, {one:.0f} after {LARGE_UPLOAD_MB} MB, {peak():.0f} after 20 at once")
     assert one < idle + 25
     assert peak() < 200
-    for run in server.runs(flow):  # so that no large file is left behind
-        server.client.post(f"/api/runs/{run['run']}/cancel")
-    until(lambda: not server.spooled())
+
+    def is_cleared():  # a run may fail while it is being cancelled, and then keeps its file
+        for run in server.runs(flow):
+            server.client.post(f"/api/runs/{run['run']}/cancel")
+        return not server.spooled()
+
+    until(is_cleared)
