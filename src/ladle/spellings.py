@@ -22,8 +22,17 @@ _SHORTHANDS = {
 }
 _SAME_FIELD = {"Yy": "year", "mbB": "month", "HI": "hour", "UWV": "week"}
 _NEEDS = {
-    "d": "mbB", "I": "p", "p": "I", "M": "HI", "S": "M", "f": "S",
-    "G": "V", "V": "G", "U": "Yy", "W": "Yy", "j": "Yy",
+    "d": "mbB",
+    "I": "p",
+    "p": "I",
+    "M": "HI",
+    "S": "M",
+    "f": "S",
+    "G": "V",
+    "V": "G",
+    "U": "Yy",
+    "W": "Yy",
+    "j": "Yy",
 }
 """Without one of these beside it, strptime ignores a directive or makes up the rest."""
 _MAX_PATTERN_LENGTH = 100
