@@ -94,7 +94,7 @@ RACES = {
     "replace": ("Nightly replace, 1% changed, PostgreSQL", partial(nightly, *REPLACE)),
     "upsert": ("Nightly upsert, 1% changed, PostgreSQL", partial(nightly, *UPSERT)),
     "indexed": (
-        "CSV into an empty table with three indexes, PostgreSQL",
+        "CSV into a table with three indexes, PostgreSQL",
         partial(existing_table, "postgres", "orders", INDEXES),
     ),
     "sqlite": ("CSV into SQLite", partial(new_table, "sqlite", "orders", libraries=EVERY_PEER)),

@@ -1,9 +1,9 @@
 """Reads and writes checkpoints as rows of `_ladle_loads`: one at a time, or many with one statement and one commit."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import _lru_cache_wrapper, lru_cache
+from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, TypeVar
 
@@ -29,7 +29,7 @@ _NOT_SAVED = ("id", "target", "head", "serial", "storage")
 
 @dataclass
 class _Deferred:
-    query: "_lru_cache_wrapper[list[Row]]"
+    query: Callable[[str, tuple[Any, ...]], list[Row]]
     expected: list[Checkpoint] = field(default_factory=list)
     checkpoints: dict[str, Checkpoint] = field(default_factory=dict)
     steps: dict[str, int | None] = field(default_factory=dict)
@@ -96,7 +96,7 @@ class CheckpointStore:
         Meanwhile a repeated query is answered from memory too, so the caller's locks must keep its answer good enough.
         """
         self._flush()
-        outer, self._deferred = self._deferred, _Deferred(lru_cache(_CACHED_QUERIES)(self.connection.query))
+        outer, self._deferred = self._deferred, _Deferred(self._caching_query())
         try:
             yield
             self._flush()
@@ -148,8 +148,11 @@ class CheckpointStore:
                 yield
         finally:
             if deferred:
-                deferred.query.cache_clear()
+                deferred.query = self._caching_query()
             self._deferred = deferred
+
+    def _caching_query(self) -> Callable[[str, tuple[Any, ...]], list[Row]]:
+        return lru_cache(_CACHED_QUERIES)(self.connection.query)
 
     def _flush(self) -> None:
         if self._deferred and (self._deferred.checkpoints or self._deferred.versions):
