@@ -7,7 +7,9 @@ import pyarrow as pa
 
 from ladle.formats.base import Records
 from ladle.read.converter import Batch
+from ladle.units import KB
 
+_SMALL_BYTES = 256 * KB
 _TYPES = (pa.int64(), pa.string(), pa.string())
 
 
@@ -21,7 +23,8 @@ class _QuickLocations(Protocol):
 
 def first_raws(records: Records, rows: int) -> Iterable[str]:
     """Return the text of the first few rows' records."""
-    if 0 < len(records.rows) <= 4 * rows and hasattr(records.locations, "raws"):
+    is_small = 0 < len(records.rows) <= 4 * rows and records.rows.get_total_buffer_size() < _SMALL_BYTES
+    if is_small and hasattr(records.locations, "raws"):
         return list(records.locations.raws()[:rows].to_pylist())
     return map(records.locations.raw, range(rows))
 
