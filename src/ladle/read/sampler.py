@@ -24,8 +24,8 @@ from ladle.units import KB
 _WINDOWS, _WINDOW_BYTES = 3, 8
 _MAX_TRIED_COLUMNS, _TRIAL_ROWS = 32, 256
 _NEARLY = 0.9
-_HASHED_BYTES, _BYTES_PER_COLUMN = 256 * KB, 2 * KB
-"""How much of a batch is copied for hashing at a time, which is more for a very wide one."""
+_HASHED_BYTES = 256 * KB
+"""How much of a batch is copied for hashing at a time."""
 _NOTHING, _BETWEEN_CELLS = pa.scalar(""), pa.scalar("\x1f")
 _EMPTY_CELLS = re.compile(b"\x1f{2,}")
 _MIXER, _HALF = pa.scalar(0x9E3779B97F4A7C15, pa.uint64()), pa.scalar(32, pa.uint64())
@@ -146,8 +146,7 @@ def _keys(columns: Columns, recipe: Recipe, picks: pa.Array, chosen: pa.Array) -
     if not numbers or not (names := sorted(recipe.columns & columns.keys())):
         return keys
     rows = pa.record_batch([columns[name] for name in names], names=names)
-    most_bytes = max(_HASHED_BYTES, _BYTES_PER_COLUMN * len(names))
-    step = max(1, len(rows) * most_bytes // max(1, rows.get_total_buffer_size()))
+    step = max(1, len(rows) * _HASHED_BYTES // max(1, rows.get_total_buffer_size()))
     for some in (numbers[start : start + step] for start in range(0, len(numbers), step)):
         taken = (rows if len(some) == len(rows) else rows.take(some)).columns
         records = joined_cells([cells for cells in taken if cells.null_count < len(some)] or taken[:1])
