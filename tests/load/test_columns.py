@@ -40,10 +40,11 @@ def test_a_sample_that_holds_costs_no_survey(db):
     assert "surveying" not in {seen.phase for seen in listener.seen}
 
 
-def test_a_total_is_rejected_only_in_the_last_row(db):
+def test_a_total_is_rejected_wherever_it_stands(db):
     rows = "id,qty\n" + "1,2\n" * 50 + "Total,100\n"
     assert db.load(rows + "\n" * 50, batch_size=200).rejected == 1
-    assert db.load(rows + "2,3\n", batch_size=200, table="u").rejected == 0
+    assert db.load(rows + "2,3\n", batch_size=200, table="u").rejected == 1
+    assert db.load(rows + "2,3\n", batch_size=200, table="v", all_rows=True).rejected == 0
 
 
 def test_a_nameless_last_column_is_kept_if_any_row_fills_it(db):

@@ -148,6 +148,9 @@ def _keys(columns: Columns, recipe: Recipe, picks: pa.Array, chosen: pa.Array) -
     rows = pa.record_batch([columns[name] for name in names], names=names)
     step = max(1, len(rows) * _HASHED_BYTES // max(1, rows.get_total_buffer_size()))
     for some in (numbers[start : start + step] for start in range(0, len(numbers), step)):
+        if len(some) == 1:
+            keys[_key_of_row(rows, picks, some[0].as_py())] += 1
+            continue
         taken = (rows if len(some) == len(rows) else rows.take(some)).columns
         records = joined_cells([cells for cells in taken if cells.null_count < len(some)] or taken[:1])
         distinct, counts = records.value_counts().flatten()
@@ -156,3 +159,10 @@ def _keys(columns: Columns, recipe: Recipe, picks: pa.Array, chosen: pa.Array) -
             key = pick << 32 | xxh32_intdigest(_EMPTY_CELLS.sub(b"\x1f", record) if b"\x1f\x1f" in record else record)
             keys[key] = keys.get(key, 0) + count
     return keys
+
+
+def _key_of_row(rows: pa.RecordBatch, picks: pa.Array, row: int) -> int:
+    """Return one record's key with a single copy of it, since it may be as large as `max_record`."""
+    record = memoryview(joined_cells(rows.slice(row, 1).columns)[0].as_buffer())
+    digest = xxh32_intdigest(_EMPTY_CELLS.sub(b"\x1f", record) if _EMPTY_CELLS.search(record) else record)
+    return int(picks[row].as_py()) << 32 | digest
