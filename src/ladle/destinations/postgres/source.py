@@ -7,13 +7,11 @@ does, and leaves Python no work for each row.
 import secrets
 import sys
 from array import array
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-import psycopg
 import pyarrow as pa
 import pyarrow.compute as pc
 import stringzilla
@@ -30,11 +28,17 @@ from ladle.schema.columns import Column, Kind
 from ladle.schema.origin import Origin
 from ladle.units import MB
 
-# Only for the transaction, since a pooler would hand the session's settings on.
-_BEGIN = (
-    "begin read only; set local datestyle = iso; set local intervalstyle = iso_8601; set local timezone = utc;"
-    " set local extra_float_digits = 3; set local bytea_output = hex; set local jit = off;"
-    " set local enable_sort = off"  # with stale statistics, each page might else sort all the rest
+# Sent in one message with each query, and so for its transaction only. A pooler would hand a session's settings on.
+_SETTINGS = (
+    "set transaction read only",
+    "set local datestyle = iso",
+    "set local intervalstyle = iso_8601",
+    "set local timezone = utc",
+    "set local extra_float_digits = 3",
+    "set local bytea_output = hex",
+    "set local jit = off",
+    "set local enable_sort = off",  # with stale statistics, each page might else sort all the rest
+    "set local work_mem = '64MB'",  # the largest page, which the server would else pass through a file
 )
 # A parent's index says nothing of the rows of tables that inherit from it.
 _UNIQUE_KEYS = """
@@ -72,19 +76,10 @@ _DAYS_TO_2000 = 10_957
 """PostgreSQL counts from that year, and Arrow from 1970."""
 
 
-class _Connection(PostgresConnection):
-    def binary_row(self, sql: str) -> list[bytes]:
-        """Return the values of a query's one row just as they were sent, with nothing for NULL."""
-        with self._working(writes_rows=False), psycopg.RawCursor(self._session) as cursor:
-            result = cursor.execute(sql.encode(), binary=True).pgresult
-            assert result
-            return [result.get_value(0, at) or b"" for at in range(result.nfields)]
-
-
 class PostgresSource(SqlSource):
-    connection_class, nulls_first = _Connection, False
+    connection_class, nulls_first = PostgresConnection, False
     can_leave_out_rows = True
-    connection: _Connection
+    connection: PostgresConnection
 
     def __init__(self, address: Address, options: Options, waiting: Waiting) -> None:
         settings = {"target_session_attrs": "any", **address.settings}  # a standby will do
@@ -125,8 +120,8 @@ class PostgresSource(SqlSource):
         return "E" + super().literal(text.replace("\\", "\\\\"))
 
     def query(self, sql: str) -> list[Row]:
-        with self._transaction():
-            return self.connection.query(sql)
+        self.connection.defer(*_SETTINGS)
+        return self.connection.query(sql)
 
     def fetch(self, fields: Sequence[Field], rows: str, max_row_bytes: int | None = None) -> list[Fetched]:
         inner = ", ".join(f"{field.sql} as f{at}" for at, field in enumerate(fields))
@@ -135,10 +130,7 @@ class PostgresSource(SqlSource):
         for _ in range(len(fields) + 1):  # each further round gives up the quick way for a field
             ways = [_Joining(field, field not in self._unclear) for field in fields]
             outer = ", ".join(way.sql(f"f{at}") for at, way in enumerate(ways))
-            with self._transaction():
-                count, *joined = self.connection.binary_row(
-                    f"select count(*), {outer} from (select {inner} {rows}) page {small}"
-                )
+            count, *joined = self._binary_row(f"select count(*), {outer} from (select {inner} {rows}) page {small}")
             pairs, number = list(zip(ways, joined, strict=True)), int.from_bytes(count)
             if not (unclear := {way.field for way, data in pairs if not way.is_clear(data, number)}):
                 self._warm_up(sum(map(len, joined)))
@@ -159,12 +151,13 @@ class PostgresSource(SqlSource):
             self._is_warm = True
             self.connection.query("select octet_length(repeat(repeat('x', 1000), 12000))")
 
-    @contextmanager
-    def _transaction(self) -> Iterator[None]:
-        """After an error the connection is not used again."""
-        self.connection.execute(_BEGIN)
-        yield
-        self.connection.execute("commit")
+    def _binary_row(self, sql: str) -> list[bytes]:
+        """Return the values of a query's one row just as they were sent, with nothing for NULL."""
+        # Only a cursor gives them to a message of several statements, which takes a single round trip.
+        self.connection.defer(*_SETTINGS, f"declare page binary no scroll cursor for {sql}")
+        result = self.connection.run("fetch page").pgresult
+        assert result
+        return [result.get_value(0, at) or b"" for at in range(result.nfields)]
 
 
 class _Joining(NamedTuple):
