@@ -14,7 +14,13 @@ WIDTHS = {"id": 3, "name": 6, "amount": 6}
 RECORDS = "  1Anna   12.50\n  2Bob     3.00\n"
 
 
-@pytest.mark.parametrize("text", ["a,b\nhush,2\n", ["a,b\n", "hush,2\n"], '[{"a": "hush"}]', ['{"a": "hush"}']])
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("a,b\nhush,2\n", '[{"a": "hush"}]'),
+        *(["a,b\n", "hush,2\n"], ["a,b", "hush,2.5"], ["name", "hush"], ["hush@a.org", "b@a.org"], ['{"a": "hush"}']),
+    ],
+)
 def test_the_text_of_a_file_is_not_stored_as_a_name(text, ladle_home):
     with pytest.raises(UsageError, match="StringIO"):
         ladle.load(text, "out.db", table="t")

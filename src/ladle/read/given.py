@@ -10,12 +10,13 @@ from typing import IO, Any, Protocol, TypeGuard
 
 from ladle.errors import UsageError
 from ladle.read.pages import Pages
-from ladle.sources import is_url
+from ladle.sources import STDIN, is_url
 from ladle.sources.finding import MAX_FILES
 from ladle.sources.local import name_of
 
 PathLike = str | os.PathLike[str]
 _CONTENT = re.compile(r'[\r\n]|^[\s\[]*\{\s*"')
+_LIKE_A_PATH = re.compile(r'(?=.*[./\\*])[^,;|@"\t]+')
 _TAKEN = (
     "A source is a path or a URL, a list of them, an open file, an iterable of dicts, Arrow data, a DataFrame,"
     " or ladle.Pages."
@@ -92,6 +93,11 @@ def recognise(source: Any) -> list[str] | Rows | OpenFile | Pages:
         raise UsageError(
             f"The source starts with a name, so it has to be a list of up to {MAX_FILES:,} names. {_TAKEN}"
         )
+    if len(names) > 1 and not _LIKE_A_PATH.fullmatch(os.fspath(names[0])) and not any(map(_is_somewhere, names)):
+        raise UsageError(
+            f"None of the source's {len(names):,} texts names a file. If they are a file's lines, give that file or"
+            f" io.StringIO(text). If they are values, put each in a dict. {_TAKEN}"
+        )
     return list(map(_checked, names))
 
 
@@ -105,6 +111,10 @@ def _checked(name: PathLike) -> str:
     if _CONTENT.search(text) and not os.path.exists(text):  # noqa: PTH110 (it does not raise for a long name)
         raise UsageError(f"The source looks like a file's text. Give that as io.StringIO(text). {_TAKEN}")
     return text
+
+
+def _is_somewhere(name: PathLike) -> bool:
+    return not isinstance(name, str) or name == STDIN or is_url(name) or os.path.exists(name)  # noqa: PTH110
 
 
 def _has_batches(reader: object) -> bool:
