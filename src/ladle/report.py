@@ -120,6 +120,8 @@ class FileSummary:
     """If it was already loaded, the run that did so."""
     left: bool = False
     """It was skipped because it may not be complete yet, and is left for the next run."""
+    is_cut: bool = False
+    """Its last record was rejected as maybe cut, so more of it may yet arrive."""
     at_fault: bool = False
     """It failed for what it holds."""
     moved_to: str | None = None

@@ -73,9 +73,12 @@ class Address:
         return bool(self.secrets)
 
     def check_table(self, table: str | None) -> None:
-        """Raise unless the table is named. Only in a file is a table named after its source."""
+        """Raise if the table's name is missing or reserved. Only in a file is a table named after its source."""
         if not table and not self.is_file:
             raise UsageError(f"Name the table in {self.shown} with ", Way("table"), ".")
+        if table and self.kind == "sqlite" and table.lower().startswith("sqlite_"):
+            reserved = f"{table!r} cannot be a table's name: those that start with sqlite_ are SQLite's own."
+            raise UsageError(reserved, " Give another with ", Way("table"), ".")
 
     @classmethod
     def parse(cls, dest: str) -> "Address":

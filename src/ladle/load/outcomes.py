@@ -15,7 +15,7 @@ from ladle.units import counted
 def loaded(source: Source, checkpoint: Checkpoint) -> FileSummary:
     if checkpoint.is_vain_retry:
         return _summary(source, Outcome.ALREADY_LOADED, Counts(), "with every record rejected")
-    return _summary(source, Outcome.LOADED, checkpoint.counts)
+    return replace(_summary(source, Outcome.LOADED, checkpoint.counts), is_cut=checkpoint.is_cut)
 
 
 def passed_over(source: Source, done: Done) -> FileSummary:

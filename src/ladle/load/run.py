@@ -88,7 +88,7 @@ def load(
                 return load(Found(sources), address, options, watcher, run, flow)
 
             return load_per_table(sources, address, options, watcher, load_table)
-        table = table_name(given, sources, options)
+        address.check_table(table := table_name(given, sources, options))
         if isinstance(sources[0], LiveSource):
             sources[0].check_destination(address, table)
         failures, races, saves, has_connected = 0, 0, 0, False

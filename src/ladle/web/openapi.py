@@ -160,6 +160,7 @@ def _schemas() -> Schema:
             copy_of=_or_null(TEXT),
             loaded_by=_or_null(TEXT),
             left=FLAG,
+            is_cut=FLAG,
             at_fault=FLAG,
             moved_to=_or_null(TEXT),
             **counts,
