@@ -138,7 +138,7 @@ class Writer(ABC):
         """Write one batch, first thing in a transaction. It may give up past `max_rejects` rejected rows."""
 
     def write_files(self, values: pa.RecordBatch, ordinals: Sequence[range]) -> list[Written]:
-        """Like `write` for the rows of several files, in a database or an output file. Each has its own ordinals.
+        """Like `write` for the rows of several files, if the destination `takes_bundles`. Each has its own ordinals.
 
         Raise `RowRejected` if there is no telling what became of each file's rows.
         """
@@ -184,6 +184,10 @@ class Destination(AbstractContextManager["Destination", None]):
     traits: ClassVar[Traits]
     can_merge: ClassVar[bool] = False
     """It has a `merge_stage`, and so takes every mode."""
+    takes_bundles: ClassVar[bool] = False
+    """Its writers have `write_files`."""
+    is_written_once: ClassVar[bool] = False
+    """No later load adds to it, so none needs a sample of its records."""
     table: TableName
     ledger: "Ledger"
     """Its checkpoints and rejects. `ledger.local_ledger` makes one for a destination that is no SQL database."""

@@ -158,7 +158,7 @@ def _opened(
     if _is_missing(dest):
         is_database = address.shown == str(address.path)
         missing = "There is no database" if is_database else "ladle has no record of a load into"
-        raise DestinationError(f"{missing} {address.shown}. Check the path.")
+        raise DestinationError(f"{missing} {address.shown}. Check the path, or load a file first.")
 
     def waiting(what: str) -> None:
         """A load waits for another however long that takes. These commands do not."""

@@ -48,8 +48,7 @@ def in_bundles(
 
     A run is up to twice as long as the last. After each of which nothing was taken, more files go singly.
     """
-    has_write_files = context.destination.can_merge or context.destination.address.output
-    may_bundle = has_write_files and not context.options.batch_size and len(sources) > 1
+    may_bundle = context.destination.takes_bundles and not context.options.batch_size and len(sources) > 1
     at, limit, pause, next_try = 0, _FIRST_FILES, 1, 0
     while at < len(sources):
         taken = 0

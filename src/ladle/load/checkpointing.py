@@ -207,7 +207,9 @@ def _start(comparison: Comparison, start: Start) -> Checkpoint:
                 give_up(context.destination, stale)
     checkpoint = context.ledger.record(checkpoint, is_new=True)
     if start.after:
-        context.tracker.note(f"{file.name} was loaded before up to line {position.cursor.line:,}; this is the rest.")
+        context.tracker.note(
+            f"{file.name} was loaded before in part. This is the rest, from line {position.cursor.line:,}."
+        )
     elif context.options.mode == "append" and (rows := sum(stale.visible_rows for stale in start.give_up)):
         written = counted(rows, "row")
         context.tracker.note(f"An unfinished load of {file.name} had written {written}; this started over.")

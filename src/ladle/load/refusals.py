@@ -23,10 +23,16 @@ class UnfitFile(Refused):
 
 def overlap(file: "Candidate", earlier: Checkpoint, relation: str, options: Options) -> Refused:
     other = "its earlier version" if earlier.source == file.source else earlier.source
-    cause = f"{file.source} {relation} {other}, which was loaded into {file.table} on {earlier.date}."
+    cause = f"{file.source} {relation} {other}, {_when(file, earlier)}."
     if earlier.status is Status.UNDOING:
         return undoing(file, earlier)
     return UnfitFile(cause, _ways_past_overlap(file, earlier.name != file.name, options))
+
+
+def _when(file: "Candidate", earlier: Checkpoint) -> str:
+    if earlier.status is Status.OPEN and not earlier.visible_rows:
+        return "which comes before it in this load"
+    return f"which was loaded into {file.table} on {earlier.date}"
 
 
 def in_table(file: "Candidate", options: Options) -> Refused:
@@ -61,7 +67,7 @@ def _force(file: "Candidate") -> Message:
 
 def told_apart(file: "Candidate", earlier: Checkpoint, options: Options) -> Refused:
     return Refused(
-        f"{file.source} repeats records of {earlier.source}, which was loaded into {file.table} on {earlier.date}, but "
+        f"{file.source} repeats records of {earlier.source}, {_when(file, earlier)}, but "
         f"the column {options.file_column} would tell their rows apart. If each name is a load of its own, as with "
         "dated snapshots, add ",
         Way("identity", "name"),

@@ -264,6 +264,8 @@ class _Staging:
                 converter.batch(records, checkpoint.position)
         except (SampleMismatch, BadFile):
             return None
+        if self.context.destination.is_written_once:
+            return converter
         sampler = Sampler(partial(reader.sampled_names, planner), checkpoint.sample or Sample(), {})
         return replace(converter, sampler=sampler)
 

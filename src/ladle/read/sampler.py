@@ -27,7 +27,7 @@ _NEARLY = 0.9
 _HASHED_BYTES = 256 * KB
 """How much of a batch is copied for hashing at a time."""
 _NOTHING, _BETWEEN_CELLS = pa.scalar(""), pa.scalar("\x1f")
-_EMPTY_CELLS = re.compile(b"\x1f{2,}")
+_EMPTY_CELLS = re.compile(b"\x1f\x1f+")
 _MIXER, _HALF = pa.scalar(0x9E3779B97F4A7C15, pa.uint64()), pa.scalar(32, pa.uint64())
 
 Columns = Mapping[str, pa.Array]
@@ -148,21 +148,20 @@ def _keys(columns: Columns, recipe: Recipe, picks: pa.Array, chosen: pa.Array) -
     rows = pa.record_batch([columns[name] for name in names], names=names)
     step = max(1, len(rows) * _HASHED_BYTES // max(1, rows.get_total_buffer_size()))
     for some in (numbers[start : start + step] for start in range(0, len(numbers), step)):
-        if len(some) == 1:
-            keys[_key_of_row(rows, picks, some[0].as_py())] += 1
+        if len(some) == 1:  # it may be as large as `max_record`, so it is copied only once
+            row = some[0].as_py()
+            keys[_key(picks[row].as_py(), memoryview(joined_cells(rows.slice(row, 1).columns)[0].as_buffer()))] += 1
             continue
         taken = (rows if len(some) == len(rows) else rows.take(some)).columns
         records = joined_cells([cells for cells in taken if cells.null_count < len(some)] or taken[:1])
         distinct, counts = records.value_counts().flatten()
         their_picks = picks.take(some.take(pc.index_in(distinct, records)))
-        for pick, record, count in zip(their_picks.to_pylist(), distinct.to_pylist(), counts.to_pylist(), strict=True):
-            key = pick << 32 | xxh32_intdigest(_EMPTY_CELLS.sub(b"\x1f", record) if b"\x1f\x1f" in record else record)
+        for key, count in zip(
+            map(_key, their_picks.to_pylist(), distinct.to_pylist()), counts.to_pylist(), strict=True
+        ):
             keys[key] = keys.get(key, 0) + count
     return keys
 
 
-def _key_of_row(rows: pa.RecordBatch, picks: pa.Array, row: int) -> int:
-    """Return one record's key with a single copy of it, since it may be as large as `max_record`."""
-    record = memoryview(joined_cells(rows.slice(row, 1).columns)[0].as_buffer())
-    digest = xxh32_intdigest(_EMPTY_CELLS.sub(b"\x1f", record) if _EMPTY_CELLS.search(record) else record)
-    return int(picks[row].as_py()) << 32 | digest
+def _key(pick: int, record: bytes | memoryview) -> int:
+    return pick << 32 | xxh32_intdigest(_EMPTY_CELLS.sub(b"\x1f", record) if _EMPTY_CELLS.search(record) else record)

@@ -26,6 +26,7 @@ class FileDestination(Destination):
     """It has one table, whatever that is called. A load always makes that anew, through the stage."""
 
     format_class: ClassVar[type[FileFormat]]
+    takes_bundles = is_written_once = True
 
     def __init__(self, address: Address, table: str | None, options: Options, waiting: Waiting, run: str) -> None:
         super().__init__(address, table, options, waiting, run)

@@ -24,7 +24,7 @@ from ladle.schema.columns import Column, Widened
 
 
 class SqlDestination(Destination):
-    can_merge = True
+    can_merge = takes_bundles = True
     dialect: ClassVar[SqlDialect]
     """The one to use without a connection."""
 
