@@ -2,6 +2,7 @@
 
 from datetime import date
 from decimal import Decimal
+from itertools import repeat
 
 import pytest
 
@@ -105,6 +106,7 @@ def test_the_cursor_of_empty_pages_is_stored(sqlite):
     [
         ([([{"id": 1}], 1), ([{"id": 2}], 1)], Refused, "had given before"),
         ([([{"id": 1}], page % 3) for page in range(20)], Refused, "had given before"),
+        ([([{"id": 1}], None), ([], None), ([{"id": 2}], None)], Refused, "other rows follow"),
         ([(({"id": "x" * 1000} for _ in iter(int, 1)), 1)], BadFile, "max_page"),
         ([([{"id": 1}], date.min)], UsageError, "JSON cannot hold"),
         ([[{"id": 1}, {"id": 2}]], UsageError, "yield a pair"),
@@ -116,6 +118,22 @@ def test_a_faulty_feed_loads_nothing_and_leaves_nothing_behind(sqlite, pages, er
         ladle.load(Pages("crm", lambda cursor: pages, max_page="1MB"), sqlite.url, table="t")
     run(sqlite, Api(1))
     assert sqlite.ids() == list(range(10))
+
+
+def test_a_single_page_loads_from_a_loop_that_would_start_over(sqlite):
+    ladle.load(Pages("crm", lambda cursor: repeat(([{"id": 1}], None))), sqlite.url, table="t")
+    assert sqlite.ids() == [1]
+
+
+def test_a_function_that_ignores_its_cursor_is_refused_on_the_second_run(sqlite):
+    def pages(cursor):
+        return (([{"id": page, "fetched": next(clock)}], page + 1) for page in range(7))
+
+    clock = iter(range(100))
+    ladle.load(Pages("crm", pages), sqlite.url, table="t")
+    with pytest.raises(Refused, match="had given before"):
+        ladle.load(Pages("crm", pages), sqlite.url, table="t")
+    assert sqlite.ids() == list(range(7))
 
 
 def test_a_replace_refuses_a_feed_that_never_ends(sqlite):

@@ -1,9 +1,9 @@
 """Calls the function of `ladle.Pages`, and checks what it yields."""
 
 import json
-from collections.abc import Generator, Iterable, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from contextlib import closing, nullcontext
-from itertools import count
+from itertools import islice
 from typing import Any, NamedTuple
 
 from ladle.errors import BadFile, Refused, UsageError
@@ -32,11 +32,13 @@ def fetch(feed: Pages, cursor: str, lines: RowLines, *, must_end: bool) -> Gener
     if not isinstance(pages, Iterable):
         raise UsageError(f"The function of {feed.name} returned {type(pages).__name__}. {_YIELDS}")
     # Remembering the cursor of pages 1, 2, 4, 8, ... catches a cycle of any length.
-    landmark, idle = cursor, 0
+    landmark, idle, before_rows = cursor, 0, None
     with closing(pages) if hasattr(pages, "close") else nullcontext():  # type: ignore[type-var]
-        for number, given in zip(count(1), pages):
-            page = _checked(feed, number, given, lines)
+        checked = (_checked(feed, number, given, lines) for number, given in enumerate(pages, 1))
+        for number, page in enumerate(checked, 1):
             if page.cursor == NO_CURSOR:
+                if cursor == NO_CURSOR:
+                    _check_only_page(feed, page, checked)
                 yield page
                 return
             if page.cursor == cursor and not page.lines:
@@ -45,14 +47,28 @@ def fetch(feed: Pages, cursor: str, lines: RowLines, *, must_end: bool) -> Gener
                 if must_end:
                     raise Refused(f"{feed.name} keeps giving empty pages, so it may not be whole. End it with None.")
                 return
-            if page.cursor in (cursor, landmark):
+            if page.lines and before_rows is None:  # a function that ignores its cursor gets back to this one
+                before_rows = cursor
+            if page.cursor in (cursor, landmark, before_rows):
                 raise Refused(
                     f"Page {number:,} of {feed.name} gave a cursor that it had given before, so rows would come twice."
-                    " Yield the cursor of the next page, or None after the last."
+                    " Start from the cursor that is given, and yield that of the next page, or None after the last."
                 )
             yield page
             cursor, idle = page.cursor, 0
             landmark = cursor if number.bit_count() == 1 else landmark
+
+
+def _check_only_page(feed: Pages, first: Fetched, later: Iterator[Fetched]) -> None:
+    """Raise if the function yields None with every page. One that starts over after None gives the first again."""
+    for page in islice(later, _MAX_IDLE_PAGES):
+        if page == first:
+            return
+        if page.lines:
+            raise Refused(
+                f"The first page of {feed.name} gave the cursor None, which ends a feed, but other rows follow. Yield"
+                " the next page's cursor, and return after None. If there is no cursor, load a generator of the rows."
+            )
 
 
 def _checked(feed: Pages, number: int, page: Any, lines: RowLines) -> Fetched:
