@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 import tomllib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -47,6 +48,17 @@ def test_plain_calls_overlap_up_to_the_concurrency_also_across_the_files_chunks(
 
     assert ladle.load(file, sink := Gathering(), batch_size=60).written == 120
     assert sorted(ids_by_key(sink.calls)) == list(range(120))
+
+
+def test_a_batch_is_not_delivered_until_the_future_that_write_returns_is_done(file):
+    class Handing(ladle.Sink):
+        name = "out"
+
+        def write(self, batch):
+            return pool.submit(lambda: 1 / 0)
+
+    with ThreadPoolExecutor(1) as pool, pytest.raises(ZeroDivisionError):
+        ladle.load(file, Handing())
 
 
 def test_async_calls_share_one_loop_over_retries_and_loads_and_beside_the_callers_own(file):

@@ -36,6 +36,8 @@ class Caller:
                 from ladle.destinations.sink.loop import wait_for
 
                 result = wait_for(result)
+            if isinstance(result, Future):  # the rows are not stored until it is done
+                result = result.result()
         except ConnectionLost as error:
             raise ConnectionLost(
                 f"The sink {self._sink.name} asks for a batch again: ", Value(str(error)), "."
