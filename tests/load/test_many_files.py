@@ -1,6 +1,6 @@
 import pytest
 
-from ladle.errors import BadFile, Stopped, UsageError
+from ladle.errors import BadFile, Refused, Stopped, UsageError
 from tests.support.databases import Listener, numbered
 
 
@@ -50,6 +50,13 @@ def test_a_staged_file_never_puts_null_in_place_of_a_kept_value_or_a_default(db,
         db.load_files(db.folder / "in", atomic=True, **options)
     db.load_files(db.folder / "in", missing_columns="allow", **options)
     assert db.column("select name from t order by id") == ["a", "d"]
+
+
+def test_an_overlap_within_one_load_is_not_said_to_be_in_the_table(sqlite):
+    sqlite.file(numbered(200), "in/a.csv")
+    sqlite.file(numbered(100, 300), "in/b.csv")
+    with pytest.raises(Refused, match=r"a\.csv, which comes before it in this load"):
+        sqlite.load_files(sqlite.folder / "in", atomic=True)
 
 
 def test_replace_takes_a_folder_as_one_input(db):

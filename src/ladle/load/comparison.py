@@ -97,6 +97,7 @@ class Comparison:
             group=group,
             owner=context.owner,
             overwritten=context.order.is_overwritten(source),
+            staged_with=earlier.ids,
         )
         context.reader.find_derived_columns(file)
         self._earlier = self._compare(relatives.loads, earlier.cut)

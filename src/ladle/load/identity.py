@@ -1,6 +1,6 @@
 """Decides whether a file is the same load as an earlier one. Content and table decide, and the path is a hint."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Container, Sequence
 from dataclasses import dataclass, replace
 
 from ladle.checkpoints import Sample
@@ -53,6 +53,8 @@ class Candidate:
     owner: str = ""
     overwritten: bool = False
     """An earlier file of this same upsert has just been applied anew."""
+    staged_with: Container[str] = ()
+    """The ids of the checkpoints of this same load, whose rows are not in the table yet."""
     contents: Contents | None = None
     """None until the file has been read."""
 

@@ -30,7 +30,7 @@ def overlap(file: "Candidate", earlier: Checkpoint, relation: str, options: Opti
 
 
 def _when(file: "Candidate", earlier: Checkpoint) -> str:
-    if earlier.status is Status.OPEN and not earlier.visible_rows:
+    if earlier.id in file.staged_with:
         return "which comes before it in this load"
     return f"which was loaded into {file.table} on {earlier.date}"
 
