@@ -13,7 +13,8 @@ import ladle
 from ladle.flows.flow import Flow
 from ladle.rehearse import rehearsal
 from ladle.rehearse.subjects import Load
-from ladle.rehearse.verdict import Curve
+from ladle.rehearse.verdict import Curve, Trial
+from ladle.units import MB
 from tests.support.databases import numbered
 
 
@@ -142,3 +143,13 @@ def test_an_option_that_the_destination_does_not_take_is_wrong_usage(tmp_path, d
 def test_a_table_as_the_source_is_told_what_to_do(rehearse):
     ran = rehearse("shop.db", "copy.db", "--from-table", "orders")
     assert (ran.status, "first load the table into a .parquet file" in ran.err) == (2, True)
+
+
+def test_a_file_of_tiny_rows_is_tried_at_a_million_rows(tmp_path, monkeypatch):
+    sizes = []
+    monkeypatch.setattr(rehearsal.Sample, "write", lambda self, times, path: sizes.append(times) or path.touch())
+    monkeypatch.setattr(Load, "run", lambda self, file, times, rows: Trial(times, 100 * MB))
+    (tmp_path / "two.csv").write_text("id,v\n1,2\n3,4,5\n")
+    flow = Flow(source=[str(tmp_path / "two.csv")], destination=str(tmp_path / "new.db"))
+    assert rehearsal.rehearse(rehearsal.Plan(flow), print).flat
+    assert sizes == [1, 10, 2**20]

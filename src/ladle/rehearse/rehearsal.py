@@ -25,7 +25,7 @@ from ladle.messages import Option
 from ladle.rehearse.growth import Sample
 from ladle.rehearse.report import Report
 from ladle.rehearse.subjects import Command, Load, Subject
-from ladle.rehearse.verdict import Curve, Trial
+from ladle.rehearse.verdict import LEAST_ROW_BYTES, Curve, Trial
 from ladle.report import is_template
 from ladle.sources import Source
 from ladle.sources.content import Content
@@ -113,7 +113,7 @@ def _not_a_file(table: str) -> UsageError:
 class _Trials:
     def __init__(self, sample: Sample, subject: Subject, folder: Path, notify: Callable[[str], None]) -> None:
         self.sample, self.subject, self.folder, self.notify = sample, subject, folder, notify
-        self.curve = Curve([], sample.copier.data_bytes, subject.memory)
+        self.curve = Curve([], max(sample.copier.data_bytes, LEAST_ROW_BYTES * sample.copier.rows), subject.memory)
 
     def report(self, times: int) -> Report:
         copier, name = self.sample.copier, self.sample.content.name

@@ -15,6 +15,8 @@ ENOUGH_BYTES = 32 * MB
 """With less data, memory that grows can hide in what a runtime has reserved anyway."""
 HORIZON_BYTES = 256 * MB
 """Memory that still rises steadily at this much data is taken to rise for good."""
+LEAST_ROW_BYTES = 32
+"""A shorter row counts as this much data, which is less than any program takes to hold one."""
 STEP = 4
 MAX_TRIALS = 8
 
@@ -61,7 +63,7 @@ class Curve:
     trials: Sequence[Trial]
     """The trials by rising size. The first is of the file as it is."""
     data_bytes: int
-    """The uncompressed size of one copy of the records."""
+    """The uncompressed size of one copy of the records, with at least `LEAST_ROW_BYTES` for each."""
     memory: int
 
     @property
