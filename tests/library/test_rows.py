@@ -75,6 +75,15 @@ def test_other_values_become_text_or_json():
     assert math.isnan(rows_of([{"a": math.nan}, {"a": 1.5}])[0]["a"])
 
 
+@pytest.mark.parametrize("value", ["x", 7, True, date(2024, 1, 2), b"x", [1], {"b": 1}, Decimal("1.50"), None])
+@pytest.mark.parametrize("missing", [1, 20_000])
+def test_nan_is_a_missing_value_except_among_floats(value, missing):
+    given = [*({"n": n, "a": math.nan} for n in range(missing)), {"n": -1, "a": value}, {"n": -2, "a": math.nan}]
+    found = [row["a"] for batch in ladle.read(given, memory="130MB") for row in batch.rows]
+    assert found == [*[None] * missing, value, None]
+    assert type(found[-2]) is type(value)
+
+
 def test_arrow_data_is_read_as_parquet_is():
     columns = {
         "single": pa.array([0.1, math.inf], pa.float32()),

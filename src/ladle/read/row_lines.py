@@ -27,8 +27,8 @@ from ladle.messages import Value, Way
 from ladle.read.frames import Columns, frame_parts, is_frame
 from ladle.read.given import is_arrow
 from ladle.schema.arrow_types import kind_of
-from ladle.schema.cells import may_hold, per_distinct, text_of, try_cast
-from ladle.schema.columns import Column
+from ladle.schema.cells import keep, may_hold, per_distinct, text_of, try_cast
+from ladle.schema.columns import NUMBERS, Column
 from ladle.schema.convert import as_strings
 from ladle.schema.names import MAX_COLUMNS, fold, header_names
 from ladle.schema.numbers import MAX_EXPONENT
@@ -41,6 +41,8 @@ _AS_IN_JSON = frozenset((str, int, bool, NoneType))
 _WHOLE_DECIMAL = pa.decimal128(38, 0)
 _ANY_MOMENT = pa.date64()
 """Stands for Python's dates and datetimes, whose ISO text tells their type."""
+_NAN = pa.list_(pa.null())
+"""Stands for a float that is NaN, with which pandas marks a missing value of any type."""
 _encode = msgspec.json.Encoder().encode
 
 
@@ -87,17 +89,21 @@ class RowLines:
         self.count += 1
         fields = row if type(row) is dict else self._fields(row)
         types = tuple(map(type, fields.values()))
-        self._python_types.update(zip(fields, types))  # noqa: B905 (strict is slower)
-        if self._flattening and dict in types:
-            self._python_types.update(_leaf_types(self._flattening, fields))
+        is_plain = _AS_IN_JSON.issuperset(types)
         try:
-            return _encode(fields if _AS_IN_JSON.issuperset(types) else _object(fields))
+            line = _encode(fields if is_plain else _object(fields))
         except (TypeError, ValueError, OverflowError, RecursionError) as error:
             raise BadFile(
                 f"Row {self.count:,} of {self._name} cannot be stored: ",
                 Value(str(error)),
                 ". Give text, numbers, booleans, dates, bytes, or dicts and lists of them, under names that are text.",
             ) from None
+        if not is_plain and b"NaN" in line:
+            types = tuple(map(_type_of, fields.values()))
+        self._python_types.update(zip(fields, types))  # noqa: B905 (strict is slower)
+        if self._flattening and dict in types:
+            self._python_types.update(_leaf_types(self._flattening, fields))
+        return line
 
     def _fields(self, row: Any) -> Mapping[Any, Any]:
         if (fields := _named_fields(row)) is not None:
@@ -112,7 +118,7 @@ class RowLines:
 
     def _note_python_types(self) -> None:
         for key, python_type in self._python_types:
-            self._note(str(key), _spelling(python_type).type)
+            self._note(str(key), _NAN if python_type is _NaN else _spelling(python_type).type)
         self._python_types.clear()
 
     def _note(self, name: str, kind: pa.DataType) -> None:
@@ -193,6 +199,14 @@ def _as_unreadable(data: object) -> Iterator[None]:
         ) from None
 
 
+class _NaN:
+    """The type that is noted for such a float."""
+
+
+def _type_of(value: object) -> type:
+    return _NaN if isinstance(value, float) and math.isnan(value) else type(value)
+
+
 def _leaf_types(rules: Flattening, fields: Mapping[Any, Any], above: Path = ()) -> Iterator[tuple[str, type]]:
     """Yield the name that each value gets as a column once it is flattened, with its type."""
     for key, value in fields.items():
@@ -200,17 +214,26 @@ def _leaf_types(rules: Flattening, fields: Mapping[Any, Any], above: Path = ()) 
         if type(value) is dict and rules.opens(path):
             yield from _leaf_types(rules, value, path)
         else:
-            yield "_".join(path), type(value)
+            yield "_".join(path), _type_of(value)
 
 
 def _restored(field: pa.Field, values: pa.Array, kinds: Set[pa.DataType]) -> tuple[pa.Field, pa.Array]:
     if values.type == pa.null():
         return field, values
+    if _NAN in kinds and not _are_floats(kinds := kinds - {_NAN}):
+        values = keep(values, pc.not_equal(as_strings(values), "NaN"))
+        if kinds == {pa.json_()} and values.type == pa.string():
+            return Origin.JSON.field(field.name), values
     if len(kinds) == 1 and (typed := _cast_back(values, *kinds)) is not None:
         return pa.field(field.name, typed.type), typed
     if kinds and all(pa.types.is_date(kind) or pa.types.is_timestamp(kind) for kind in kinds):
         return Origin.CANONICAL.field(field.name), values
     return field, values
+
+
+def _are_floats(kinds: Set[pa.DataType]) -> bool:
+    """Return whether a column has floats, and nothing but numbers. Only there is NaN a value."""
+    return any(map(pa.types.is_floating, kinds)) and all(kind_of(kind) in NUMBERS for kind in kinds)
 
 
 def _cast_back(values: pa.Array, kind: pa.DataType) -> pa.Array | None:
@@ -242,7 +265,7 @@ def _spelling(kind: type) -> _Spelling:
         (issubclass(kind, Enum), _Spelling(lambda member: _value(member.value))),
         (issubclass(kind, str), _Spelling(str.__str__)),
         (kind is bool, _Spelling(bool)),
-        (issubclass(kind, int), _Spelling(int)),
+        (issubclass(kind, int), _Spelling(int, pa.int64())),
         (issubclass(kind, float), _Spelling(_float, pa.float64())),
         ("floating" in names, _Spelling(lambda number: _float(str(number)), pa.float64())),
         (issubclass(kind, Decimal), _Spelling(_decimal, _WHOLE_DECIMAL)),
@@ -251,8 +274,8 @@ def _spelling(kind: type) -> _Spelling:
         (kind in (time, timedelta), _Spelling(msgspec.to_builtins)),
         (hasattr(kind, "isoformat"), _Spelling(lambda value: value.isoformat())),
         (issubclass(kind, bytes | bytearray | memoryview), _Spelling(lambda data: f"\\x{data.hex()}", pa.binary())),
-        (kind is dict, _Spelling(_object)),
-        (kind is list, _Spelling(lambda items: list(map(_value, items)))),
+        (kind is dict, _Spelling(_object, pa.json_())),
+        (kind is list, _Spelling(lambda items: list(map(_value, items)), pa.json_())),
         (issubclass(kind, Set), _Spelling(lambda items: sorted(map(_value, items), key=_encode))),
         (hasattr(kind, "tolist") and "timedelta64" not in names, _Spelling(lambda value: _value(value.tolist()))),
     ):
