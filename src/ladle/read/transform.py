@@ -4,7 +4,7 @@ import inspect
 from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from modulefinder import ModuleFinder
 from pathlib import Path
@@ -17,6 +17,7 @@ from ladle.bounded import TooLarge, read_file
 from ladle.checkpoints import digest_of
 from ladle.errors import UsageError
 from ladle.formats.base import Records
+from ladle.messages import Option, Way
 from ladle.options import Options
 from ladle.read.origins import Filtered, reject_row
 from ladle.read.python_rows import spelled
@@ -32,13 +33,14 @@ _CHUNKS_IN_MEMORY = 32
 Function = Callable[[Any], Any]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Transform:
     function: Function
     digest: str
     """A digest of its code, to notice a change under an unfinished load."""
     by_batch: bool
     limits: Limits
+    _is_checked: bool = field(default=False, init=False)
 
     @classmethod
     def of(cls, options: Options) -> "Transform | None":
@@ -50,7 +52,7 @@ class Transform:
 
     def apply(self, records: Records) -> Records:
         """Raise `TooManyRows` if the chunk has to be cut smaller."""
-        return self._on_batch(records) if self.by_batch else RowTransform(self.function, records, self.limits).run()
+        return self._checked(records)[0]
 
     def derived_columns(self, records: Records, *, all_are_loaded: bool) -> set[str]:
         """Return the columns that it adds to these records and that cannot tell one record from another.
@@ -58,12 +60,15 @@ class Transform:
         Where the file's own columns all go into the table, a row for a record, those are all that it adds. Otherwise
         they are the ones that come out differently in two calls.
         """
-        few = replace(records, rows=records.rows[:_TRIAL_ROWS])
-        try:  # on all of them, a slow transform would hold up the first batch
-            made, gave_lists = self._try(records := few if self.apply(few).rows else records)
-        except TooManyRows as error:
-            made, gave_lists = self._try(records := replace(records, rows=records.rows[: error.records]))
-        given = records.rows
+        first = replace(records, rows=records.rows[:_TRIAL_ROWS])  # on all, a slow transform would hold the load up
+        for tried in (first, records):
+            try:
+                result, gave_lists = self._checked(records := tried)
+            except TooManyRows as error:
+                result, gave_lists = self._checked(records := replace(tried, rows=tried.rows[: error.records]))
+            if result.rows:
+                break
+        given, made = records.rows, result.rows
         added = set(made.schema.names) - set(given.schema.names)
 
         def is_kept(name: str) -> bool:
@@ -75,12 +80,28 @@ class Transform:
         again = self.apply(records).rows if added else made
         return {name for name in added & set(again.schema.names) if made[name] != again[name]}
 
-    def _try(self, records: Records) -> tuple[pa.RecordBatch, bool]:
-        """Return the rows that it makes, and whether it gave any of them in a list."""
+    def _checked(self, records: Records) -> tuple[Records, bool]:
+        """Like `_run`. The first time that it gives rows, it has to give as many again."""
+        result, gave_lists = self._run(records)
+        if result.rows and not self._is_checked:
+            if len(self._run(records)[0].rows) != len(result.rows):
+                raise UsageError(
+                    "The transform kept other rows when it got the same records again, as it does in every load. Make"
+                    " its result depend on the row alone. To keep only the first record of each key in a table, use ",
+                    Way("mode", "add-missing"),
+                    " and ",
+                    Option("key"),
+                    ".",
+                )
+            self._is_checked = True
+        return result, gave_lists
+
+    def _run(self, records: Records) -> tuple[Records, bool]:
+        """Return what it makes of the records, and whether it gave any rows in a list."""
         if self.by_batch:
-            return self._on_batch(records).rows, False
+            return self._on_batch(records), False
         transform = RowTransform(self.function, records, self.limits)
-        return transform.run().rows, transform.gave_lists
+        return transform.run(), transform.gave_lists
 
     def _on_batch(self, records: Records) -> Records:
         parts: list[tuple[range, pa.Table]] = []
@@ -165,13 +186,13 @@ def _as_batch(table: pa.Table | None) -> pa.RecordBatch:
     if table is None:
         return pa.record_batch([], names=[])
     fields, arrays = [], []
-    for field, name, column in zip(table.schema, header_names(table.column_names), table.columns, strict=True):
+    for own, name, column in zip(table.schema, header_names(table.column_names), table.columns, strict=True):
         values = column.combine_chunks()
         values = values.dictionary_decode() if pa.types.is_dictionary(values.type) else values
         if pa.types.is_nested(values.type):
-            field, values = Origin.JSON.field(name), pa.array(map(spelled, values.to_pylist()), pa.string())
+            own, values = Origin.JSON.field(name), pa.array(map(spelled, values.to_pylist()), pa.string())
         elif values.type in (pa.large_string(), pa.string_view()):
             values = values.cast(pa.string())
-        fields.append(field.with_name(name).with_type(values.type))
+        fields.append(own.with_name(name).with_type(values.type))
         arrays.append(values)
     return pa.record_batch(arrays, schema=pa.schema(fields))
