@@ -50,6 +50,7 @@ def ssh_server(tmp_path_factory):
 @pytest.fixture
 def sftp(ssh_server, tmp_path, monkeypatch):
     """The server, and a home folder that has a key for it and trusts it."""
+    monkeypatch.setattr("ladle.sources.sftp.file.SftpFile.least_settle", 0)
     ssh_server.set_up_client(tmp_path / "home")
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     return ssh_server

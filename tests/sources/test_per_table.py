@@ -16,6 +16,7 @@ from ladle.load.completion import Completion
 from ladle.load.inspect import inspect
 from ladle.options import Options
 from ladle.report import Watcher
+from ladle.sources import content
 from ladle.units import MB
 from tests.sources.packing import tarred, zipped
 from tests.support import killing
@@ -76,6 +77,28 @@ def test_members_that_lie_far_into_a_compressed_tar(sqlite, ladle_home):
     load(sqlite, path, table="raw_{name}")
     assert loaded(sqlite) == {"raw_orders": [0, 1, 2], "raw_parts": [7]}
     assert sqlite.load_files(path, table="raw_parts", member="parts.jsonl").files[0].outcome == "already loaded"
+
+
+def test_a_series_of_compressed_tars_is_not_unpacked_again_for_each_member(sqlite, monkeypatch):
+    passes, decompress = [], content.decompress
+    for day in (1, 2):
+        members = {f"t{number}.csv": numbered(day, day + 1).encode() for number in range(5)}
+        sqlite.file(gzip.compress(tarred({**members, "last.pdf": bytes(MB)})), f"in/day-{day}.tgz")
+
+    def counted(*given, **named):
+        blocks = decompress(*given, **named)
+        yield next(blocks)
+        passes.append(given[0])
+        yield from blocks
+
+    monkeypatch.setattr(content, "decompress", counted)
+    load(sqlite, sqlite.folder / "in")
+    assert (loaded(sqlite), len(passes)) == ({f"t{number}": [1, 2] for number in range(5)}, 4)
+
+
+def test_a_name_that_sqlite_keeps_for_itself_fails_alone(sqlite):
+    summary = load(sqlite, sqlite.file(zipped({"sqlite_master.csv": numbered(0, 1), "a.csv": numbered(0, 1)}), "a.zip"))
+    assert ("SQLite's own" in summary.failed[0].reason, loaded(sqlite)) == (True, {"a": [0]})
 
 
 def test_member_and_sheet_narrow_the_choice(sqlite):

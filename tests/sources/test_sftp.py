@@ -21,6 +21,7 @@ from ladle.runs.worker import watching
 from ladle.sources import Incomplete, NothingMatched, public_name
 from ladle.sources.content import Content
 from ladle.sources.finding import find_sources
+from ladle.sources.sftp.file import SftpFile
 from ladle.units import KB, MB
 from tests.sources.packing import csv_bytes, fetched, found, text_of
 from tests.sources.ssh_server import Relay, new_key
@@ -45,6 +46,7 @@ def put(tmp_path):
 def flow(sftp, sqlite, tmp_path, monkeypatch):
     def write(**keys):
         keys = {"source": sftp.url(tmp_path / "in"), "destination": sqlite.url, "table": "t", **keys}
+        keys.setdefault("settle", "0.000001s")
         path = sqlite.file("[flows.f]\n" + "".join(f"{k} = {json.dumps(v)}\n" for k, v in keys.items()), "ladle.toml")
         monkeypatch.setenv("LADLE_FLOWS", str(path))
 
@@ -129,19 +131,77 @@ def test_another_file_with_the_same_size_and_time_is_loaded(sftp, put, sqlite):
     assert sqlite.ids() == [2]
 
 
-def test_a_file_that_is_being_uploaded_is_waited_for(sftp, sqlite):
-    path = sqlite.file(numbered(0, 2))
-    with pytest.raises(Incomplete):
-        sqlite.load_files(sftp.url(path), lock_timeout=0)
+@pytest.mark.parametrize("clock", ["right", "behind"])
+def test_a_file_that_is_being_uploaded_is_waited_for(sftp, put, sqlite, monkeypatch, clock):
+    monkeypatch.setattr(SftpFile, "least_settle", 0.5)
+    path = put("a.csv", numbered(0, 2))
 
     class Sender(Listener):
         def notice(self, message):
-            path.write_text(numbered(0, 4))
-            os.utime(path, (1e9, 1e9))
+            put("a.csv", numbered(0, 4))
 
-    path.touch()
+    if clock == "right":
+        path.touch()
     sqlite.load_files(sftp.url(path), watcher=Sender())
     assert sqlite.ids() == [0, 1, 2, 3]
+
+
+def test_a_file_that_keeps_changing_is_left_and_one_that_does_not_needs_no_patience(sftp, put, sqlite, monkeypatch):
+    monkeypatch.setattr(SftpFile, "least_settle", 0.5)
+    url = sftp.url(put("a.csv", numbered(0, 2)))
+
+    class Sender(Listener):
+        def should_stop(self):
+            put("a.csv", numbered(0, next(sizes)))
+
+    sizes = itertools.count(3)
+    with pytest.raises(Incomplete):
+        sqlite.load_files(url, watcher=Sender(), lock_timeout=0)
+    assert sqlite.load_files(url, lock_timeout=0).counts.written == next(sizes) - 1
+
+
+def test_a_replace_is_not_published_if_the_upload_continues_after_the_last_read(sftp, put, sqlite, monkeypatch):
+    monkeypatch.setattr("ladle.sources.sftp.file._CHECK_SECONDS", 0)
+    sqlite.load(numbered(7, 9))
+
+    class Sender(Listener):
+        def progress(self, progress):
+            put("a.csv", numbered(0, 4))
+
+    with pytest.raises(SourceError, match="changed while"):
+        sqlite.load_files(sftp.url(put("a.csv", numbered(0, 2))), mode="replace", watcher=Sender())
+    assert sqlite.ids() == [7, 8]
+
+
+def test_an_upload_that_pauses_inside_a_line_stays_for_its_rest(sftp, flow, put, sqlite, tmp_path):
+    flow(move_to=str(tmp_path / "done"))
+    put("in/a-1.csv", numbered(0, 2))
+    ladle.load("f")
+    path = put("in/a-2.csv", (whole := numbered(2, 200, name="abc"))[:-2])
+    assert (ladle.load("f").counts.rejected, path.exists()) == (1, True)
+    put("in/a-2.csv", whole)
+    ladle.load("f")
+    assert (sqlite.ids(), (tmp_path / "done/a-2.csv").read_text()) == (list(range(200)), whole)
+
+
+def test_an_upload_that_starts_over_after_its_first_part_was_moved_adds_the_rest(sftp, flow, put, sqlite, tmp_path):
+    flow(move_to=sftp.url(tmp_path / "done"))
+    for rows in (150, 400):
+        put("in/a.csv", numbered(0, rows))
+        ladle.load("f")
+    assert sqlite.ids() == list(range(400))
+
+
+@pytest.mark.parametrize("is_remote", [True, False])
+def test_key_value_folders_move_with_their_files(sftp, flow, put, tmp_path, is_remote):
+    place = sftp.url if is_remote else str
+    top = tmp_path / "x=1"
+    flow(source=place(top / "in/**"), move_to=place(top / "done"), move_failed_to=place(top / "failed"))
+    put("x=1/in/new/store=A%2F1/day=2/p.csv", numbered(0, 2)), put("x=1/in/store=B/p.csv.gz", b"\x1f\x8b")
+    with pytest.raises(LadleError, match="cut short"):
+        ladle.load("f")
+    moved = sorted(str(path.relative_to(top)) for path in top.rglob("p.*"))
+    assert moved == ["done/store=A%2F1/day=2/p.csv", "failed/store=B/p.csv.gz", "failed/store=B/p.csv.gz.reason.txt"]
 
 
 @pytest.mark.parametrize("known", ["absent", "other", "revoked", "turned off"])

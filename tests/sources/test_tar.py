@@ -7,10 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ladle.errors import BadFile
+from ladle.errors import BadFile, Stopped
 from ladle.sources import tar
 from ladle.units import MB
 from tests.sources.packing import COMPRESSORS, content_of, csv_bytes, tarred, text_of, zipped
+from tests.support.databases import Listener
 
 DATA = csv_bytes(20_000)
 TWO = tarred({"./export/Orders.csv": b"orders\n", "./export/parts.tsv": b"parts\n", "./README": b"hello\n"})
@@ -94,3 +95,21 @@ def test_too_many_files(tmp_path, monkeypatch):
 def test_a_changed_byte_in_a_later_header_hides_no_file(tmp_path, at, byte):
     with pytest.raises(BadFile, match=r"2 data files|damaged"):
         content_of(tmp_path, TWO[:at] + bytes([byte]) + TWO[at + 1 :])
+
+
+@pytest.mark.parametrize(("name", "pack"), [("a.tar", bytes), ("a.tgz", gzip.compress)])
+def test_an_archive_with_no_entry(sqlite, name, pack):
+    with pytest.raises(BadFile, match="no file in it"):
+        sqlite.load(pack(tarred({})), name)
+
+
+@pytest.mark.parametrize("table", ["t", "{name}"])
+def test_a_long_listing_shows_progress_and_can_be_stopped(sqlite, table):
+    class Impatient(Listener):
+        def should_stop(self):
+            return len(self.seen) == 2
+
+    path = sqlite.file(gzip.compress(tarred({"a.csv": DATA, "b.pdf": bytes(5 * MB)}), 0), "a.tgz")
+    with pytest.raises(Stopped):
+        sqlite.load_files(path, table=table, watcher=(watcher := Impatient()))
+    assert [seen.bytes_done // MB for seen in watcher.seen] == [1, 2]

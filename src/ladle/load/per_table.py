@@ -20,7 +20,7 @@ from ladle.schema.names import fold, shorten
 from ladle.sources import Source
 from ladle.sources.finding import MAX_FILES
 from ladle.sources.naming import series_of
-from ladle.sources.spool import LatestSpool
+from ladle.sources.spool import SharedSpools
 
 _MAX_NAME_BYTES = 63
 """PostgreSQL's limit, which is the lowest."""
@@ -77,7 +77,7 @@ def split(sources: Sequence[Source], options: Options, address: Address | None =
     """Find the tables that the files hold."""
     template = _checked_template(sources, options, address)
     tables, unopened, count = dict[str, tuple[str, list[Part]]](), [], 0
-    is_alone, unpacked = len(sources) == 1 and not sources[0].listed, LatestSpool()
+    is_alone, unpacked = len(sources) == 1 and not sources[0].listed, SharedSpools()
     for source in sources:
         try:
             for part in parts_of(source, options, unpacked, is_alone=is_alone):

@@ -12,7 +12,7 @@ from ladle.sources import Source
 from ladle.sources.base import Unreadable, check_size
 from ladle.sources.content import Content
 from ladle.sources.naming import is_archive_name, split_name
-from ladle.sources.spool import LatestSpool
+from ladle.sources.spool import SharedSpools
 
 _ONE_TABLE = re.compile(r"\.(csv|tsv|tab|txt|json|jsonl|ndjson|parquet)")
 
@@ -38,7 +38,7 @@ def may_hold_several(filename: str) -> bool:
     return is_archive_name(filename) or not _ONE_TABLE.fullmatch(split_name(filename)[1])
 
 
-def parts_of(source: Source, options: Options, unpacked: LatestSpool, *, is_alone: bool) -> Iterator[Part]:
+def parts_of(source: Source, options: Options, unpacked: SharedSpools, *, is_alone: bool) -> Iterator[Part]:
     """Yield the file's parts, or raise `SourceError`. It `is_alone` if it is all that the user named."""
     if isinstance(source, Unreadable):
         raise source.error
@@ -54,7 +54,9 @@ def parts_of(source: Source, options: Options, unpacked: LatestSpool, *, is_alon
         yield from sheets or [whole]
     for member in members:
         inner = copy(source)
-        inner.members, inner.unpacked = (*source.members, member), unpacked
+        inner.members = (*source.members, member)
+        if len(members) > 1:
+            inner.unpacked = unpacked
         try:
             yield from parts_of(inner, options, unpacked, is_alone=False)
         except SourceError as error:

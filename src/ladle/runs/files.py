@@ -19,9 +19,9 @@ from ladle.report import FileSummary, Outcome, Phase, Progress, Summary, Watcher
 from ladle.runs.durable import sync_file
 from ladle.sources import NothingMatched, Source, can_move, is_on_file_server, is_url, public_name, sha256_of
 from ladle.sources.base import Changed, Unreadable
-from ladle.sources.finding import Finder, find_sources
+from ladle.sources.finding import Finder, find_sources, listing_of
 from ladle.sources.local import LocalFile, name_of
-from ladle.sources.naming import NOTE_SUFFIX, numbered_names
+from ladle.sources.naming import NOTE_SUFFIX, numbered_names, partition_folders
 from ladle.sources.remote import Movable
 from ladle.units import MB
 
@@ -102,6 +102,8 @@ def _sha256(flow: Flow, current: CurrentFiles, file: FileSummary, on_read: Calla
 def move_files(flow: Flow, summary: Summary) -> None:
     """Move the files whose parts are all loaded to `move_to`. It is safe to repeat, and overwrites nothing."""
     staying = {file.source for file in summary.files if file.outcome not in (Outcome.LOADED, Outcome.ALREADY_LOADED)}
+    # A server does not show that an upload has only paused. Its rest has until the next run to arrive.
+    staying |= {file.source for file in summary.files if file.is_cut and is_on_file_server(file.source)}
     moving = {file.source: file for file in summary.files if flow.move_to and file.source not in staying}
     try:
         with CurrentFiles(flow) as current:
@@ -154,14 +156,21 @@ def _move_into(flow: Flow, written: str, current: CurrentFiles, file: FileSummar
     try:
         if not (source := current.find(file)) or not source.has_version(file.stamp):
             return None
+        below = _kept_folders(flow, source)
         if is_url(folder) and isinstance(source, Movable):
-            target = source.move_into(folder, note)
+            target = source.move_into(folder, below, note)
             return target and flow.public_source(hide_tokens(target, [written]))
         if is_url(folder):
             raise SourceError(f"{source.name} cannot be moved to a server. Name a local folder.")
-        return _move_to_disk(source, Path(folder), note)
+        return _move_to_disk(source, Path(folder, *below), note)
     except (Changed, NothingMatched):  # by its sender, or by a second copy of this flow
         return None
+
+
+def _kept_folders(flow: Flow, source: Source) -> list[str]:
+    """Return the file's `key=value` folders. They hold values of its rows, so they move with it."""
+    name = source.secret_name or source.name
+    return min((partition_folders(name, listing_of(given)) for given in flow.sources()), key=len, default=[])
 
 
 def _move_to_disk(source: LocalFile | Movable, folder: Path, note: bytes) -> str | None:

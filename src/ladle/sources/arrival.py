@@ -13,6 +13,8 @@ from typing import NamedTuple
 from ladle.sources.base import Incomplete, Source, Unreadable
 
 _LOOK_SECONDS = 0.5
+_MAX_WATCH_SECONDS = 60
+"""The longest that a file on a server is watched for a change, where its own time says that it is old enough."""
 _LEASING_FILE_SYSTEMS = ("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "tmpfs", "overlay")
 """Network file systems refuse a lease also where nobody writes."""
 
@@ -24,9 +26,11 @@ def once_complete(
 
     Those that are not complete within `patience` seconds come back held, with an `Incomplete` error.
     """
+    sources = list_sources()
+    if watched := [_watch_seconds(file, settle) for file in sources if file.first_seen]:
+        patience = max(patience, max(watched) + _LOOK_SECONDS)
     deadline = time.monotonic() + patience
     while True:  # ends at the deadline
-        sources = list_sources()
         delays = _delays(sources, settle)
         remaining = deadline - time.monotonic()
         if not (awaited := next((file for file, delay in delays.items() if delay.seconds < remaining), None)):
@@ -35,6 +39,7 @@ def once_complete(
         for _ in range(1 if awaited.path else math.ceil(delays[awaited].seconds / _LOOK_SECONDS)):
             waiting(f"{awaited.name}, which {delays[awaited].cause}")
             time.sleep(_LOOK_SECONDS)
+        sources = list_sources()
     return [
         held(each, f"{delays[each].cause}, and may not be complete") if each in delays else each for each in sources
     ]
@@ -55,7 +60,13 @@ def _delays(files: Sequence[Source], settle: float) -> dict[Source, _Delay]:
             delays[file] = _Delay("is open for writing", seconds)
         elif seconds:
             delays[file] = _Delay(f"was modified less than {quiet:g} s ago", seconds)
+        elif file.first_seen and (seconds := file.first_seen + _watch_seconds(file, settle) - time.time()) > 0:
+            delays[file] = _Delay(f"has yet to stay the same for {_watch_seconds(file, settle):g} s", seconds)
     return delays
+
+
+def _watch_seconds(file: Source, settle: float) -> float:
+    return min(max(settle, file.least_settle), _MAX_WATCH_SECONDS)
 
 
 def held(source: Source, cause: str) -> Source:

@@ -16,7 +16,7 @@ from ladle.units import KB, MB, format_size
 
 if TYPE_CHECKING:
     from ladle.sources.members import Member
-    from ladle.sources.spool import LatestSpool
+    from ladle.sources.spool import SharedSpools
 
 HEAD_BYTES = 256 * KB
 VERSION_BYTES = 16 * KB
@@ -53,6 +53,8 @@ class Source(ABC):
     """The file's path, if it is an ordinary local file."""
     modified: float | None = None
     """When it last changed, by this machine's clock, if a sender can write it in place."""
+    first_seen: float | None = None
+    """When this version was first listed, if `modified` rests on another machine's clock and so proves no age."""
     least_settle: float = 0
     """The seconds for which it must have been left alone, where nothing shows that it is open for writing."""
     sha256: str | None = None
@@ -61,8 +63,10 @@ class Source(ABC):
     """Memory that its client library holds."""
     members: "tuple[Member, ...]" = ()
     """The file that it stands for in each archive, from the outside in, once chosen. Listing may take a whole pass."""
-    unpacked: "LatestSpool | None" = None
+    unpacked: "SharedSpools | None" = None
     """Where a compressed tar is kept, if several of its members are loaded."""
+    on_spool: OnSpool | None = None
+    """Called while it is listed or unpacked to disk, which can take long."""
 
     secret_name = ""
     """What `name` was before secrets were taken out of it, if any were."""

@@ -12,7 +12,7 @@ from ladle.sources.base import Source
 from ladle.sources.compression import Reserve, Windows, compression_of, cut_short, decompress
 from ladle.sources.decoding import encoding_of, to_utf8
 from ladle.sources.members import Member, matching, only_member
-from ladle.sources.naming import PACKED_ENDINGS, split_name
+from ladle.sources.naming import PACKED_ENDINGS, is_archive_name, split_name
 from ladle.sources.patterns import in_delta_table, log_folder_of
 from ladle.sources.remote import Cache, Remote
 from ladle.sources.spool import Spool
@@ -51,7 +51,7 @@ class Content:
         self.packing: list[str] = []
         """The layers around it, from the outside in, such as `["zip", "gzip"]`."""
         self.choices: list[Member] = []
-        self._chooses, self._wanted = chooses, options.member
+        self._chooses, self._wanted, self._filename = chooses, options.member, source.filename
         self._stored = StoredBytes(source, options.max_file)
         self._windows = Windows(self.name, options.memory)
         self._open: Callable[[], BinaryIO] = self._stored.open
@@ -104,7 +104,8 @@ class Content:
 
     def _make_seekable(self) -> None:
         if not self._seekable:
-            self._read_from(Spool(self.name, blocks_of(self._open())))
+            with self._stored.reporting():
+                self._read_from(Spool(self.name, blocks_of(self._open())))
 
     def _open_seekable(self) -> BinaryIO:
         self._make_seekable()
@@ -122,10 +123,8 @@ class Content:
         for layer in range(MAX_LAYERS + 1):
             head = self.peek(_HEAD_BYTES)
             reserve = partial(self._windows.reserve, layer)
-            if _TAR.match(head):  # first, since a tar starts with a file's name, which may be any bytes
-                from ladle.sources import tar
-
-                if not (member := self._choose(lambda: tar.list_members(self.name, self._open()))):
+            if self._is_tar(head):  # first, since a tar starts with a file's name, which may be any bytes
+                if not (member := self._choose(self._list_tar)):
                     return head
                 self._add_tar_layer(member)
             elif kind := compression_of(head):
@@ -150,11 +149,22 @@ class Content:
                 return None
             self.source.members += (only_member(self.name, members, self._wanted),)
         member = self.source.members[depth]
+        self._filename = member.filename
         stem, self.suffix = split_name(member.filename)
         if self._wanted and member.has_name(self._wanted):
             self.stem, self._wanted = stem, None
         self.member = self.member or member.path
         return member
+
+    def _is_tar(self, head: bytes) -> bool:
+        is_empty_tar = head == bytes(_HEAD_BYTES) and is_archive_name(self._filename)
+        return is_empty_tar or bool(_TAR.match(head))
+
+    def _list_tar(self) -> list[Member]:
+        from ladle.sources import tar
+
+        with self._stored.reporting():
+            return tar.list_members(self.name, self._open())
 
     def _list_zip(self) -> list[Member] | None:
         from ladle.sources import zip
@@ -175,18 +185,18 @@ class Content:
         from ladle.sources import tar
 
         # A file is opened several times, and in a compressed tar each would unpack all that lies before it.
-        is_far = not self._seekable and member.entry.start > _NEAR_BYTES
-        if is_far and (unpacked := self.source.unpacked):
+        if not self._seekable and (unpacked := self.source.unpacked):
             outer = self.source.members[: self.source.members.index(member)]
             key = (self.name, self.source.version, *(each.path for each in outer))
-            self._open, self._seekable = unpacked.of(key, self.name, self._open).open, True
+            with self._stored.reporting():
+                self._open, self._seekable = unpacked.of(key, self.name, self._open).open, True
         if self._seekable:
             open_archive = self._open
             self._open = lambda: tar.open_member(self.name, open_archive(), member)
             self.packing.append("tar")
             return
         self._add_layer("tar", partial(tar.read_member, self.name, member=member))
-        if is_far:
+        if member.entry.start > _NEAR_BYTES:
             self._make_seekable()
 
     def _add_layer(self, kind: str, unpack: Callable[[BinaryIO], Blocks]) -> None:

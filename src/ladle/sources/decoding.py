@@ -14,6 +14,8 @@ _MARKS = {  # UTF-32's little-endian mark begins with UTF-16's, so it comes firs
     codecs.BOM_UTF16_LE: "utf-16-le",
     codecs.BOM_UTF16_BE: "utf-16-be",
 }
+_EBCDIC_NEW_LINE = b"\x15"
+"""A mainframe ends its lines with this, which Python decodes as a character that is no line break to a parser."""
 
 
 def encoding_of(head: bytes, declared: str | None) -> tuple[str, int]:
@@ -26,11 +28,12 @@ def encoding_of(head: bytes, declared: str | None) -> tuple[str, int]:
 
 def to_utf8(name: str, stream: BinaryIO, encoding: str) -> Blocks:
     decoder = codecs.getincrementaldecoder(encoding)()
-    lines = _LineCount()
+    lines, is_ebcdic = _LineCount(), "\x85".encode(encoding, "ignore") == _EBCDIC_NEW_LINE
     with stream:
         at_end = False
         while not at_end:
             data = stream.read(BLOCK_BYTES)
+            data = data.replace(_EBCDIC_NEW_LINE, "\n".encode(encoding)) if is_ebcdic else data
             at_end, state = not data, decoder.getstate()
             try:
                 block = decoder.decode(data, at_end).encode()

@@ -29,6 +29,11 @@ def find_sources(names: Sequence[str], options: Options) -> Iterator[list[Source
         yield finder.sources()
 
 
+def listing_of(name: str) -> str:
+    """Return a folder or a glob in the form that the names of its files have."""
+    return public_name(name) if scheme_of(name) in URL_SCHEMES else local_name(name)
+
+
 def _identity(source: Source, given: str) -> Hashable:
     if source.path:
         return os.path.realpath(source.path)
@@ -102,7 +107,7 @@ class Finder:
                 file.prefetched = prefetcher.head_of
 
     def _described(self, name: str) -> Iterator[tuple[Hashable, Source]]:
-        listing = public_name(name) if scheme_of(name) in URL_SCHEMES else local_name(name)
+        listing = listing_of(name)
         for source in self._find(name, listing):
             if isinstance(source, Spooled):
                 self._stack.callback(source.close)
@@ -110,6 +115,7 @@ class Finder:
                 source.listing, source.partition = self._hide(listing), partition_of(source.name, listing)
             identity = _identity(source, name)
             source.show_as(self._hide(source.name))
+            source.on_spool = self._on_spool
             yield identity, source
 
     def _find(self, name: str, full_name: str) -> Iterator[Source]:

@@ -56,12 +56,15 @@ def series_of(name: str) -> str:
 
 
 def partition_of(name: str, listing: str) -> Partition:
+    named = {unquote(key): value for key, value in (each.split("=", 1) for each in partition_folders(name, listing))}
+    return tuple((key, None if value in ("", _HIVE_NULL) else unquote(value)) for key, value in named.items())
+
+
+def partition_folders(name: str, listing: str) -> list[str]:
     """Return the file's `key=value` folders below the last plain folder of `listing`, which found it."""
     given, folders = _parts(listing), _parts(name)[:-1]
     root = next((at for at, pair in enumerate(zip(given, folders, strict=False)) if pair[0] != pair[1]), len(given))
-    pairs = (folder.partition("=") for folder in folders[root:])
-    named = {unquote(key): value for key, equals, value in pairs if key and equals}
-    return tuple((key, None if value in ("", _HIVE_NULL) else unquote(value)) for key, value in named.items())
+    return [folder for folder in folders[root:] if folder.find("=") > 0]
 
 
 def _parts(name: str) -> list[str]:

@@ -6,7 +6,7 @@ import threading
 import time
 from abc import abstractmethod
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from typing import BinaryIO, TypeVar
 
@@ -94,8 +94,8 @@ class Movable(Remote):
     """A file that a flow can move away. Both methods raise `SourceError` if it is no longer this version."""
 
     @abstractmethod
-    def move_into(self, url: str, note: bytes = b"") -> str | None:
-        """Move it to a folder of its server, with any note beside it, and return its new name. Overwrite nothing."""
+    def move_into(self, url: str, below: Sequence[str], note: bytes = b"") -> str | None:
+        """Move it to folders below one of its server, with any note, and return its new name. Overwrite nothing."""
 
     @abstractmethod
     def remove(self) -> None: ...

@@ -11,6 +11,9 @@ from ladle.errors import SourceError
 from ladle.home import home
 from ladle.sources.base import Backend, Source, check_size
 from ladle.sources.streams import Seekable, blocks_of
+from ladle.units import GB
+
+_MAX_KEPT, _MAX_KEPT_BYTES = 100, GB
 
 
 class Spool:
@@ -62,19 +65,19 @@ class Spool:
             ) from None
 
 
-class LatestSpool:
-    """Keeps the copy that was last asked for. An earlier one goes when its last reader does."""
+class SharedSpools:
+    """Copies that are asked for in turn, again and again. The first few stay, and of the others only the latest."""
 
     def __init__(self) -> None:
-        self._latest: dict[Hashable, Spool] = {}
+        self._kept: dict[Hashable, Spool] = {}
 
     def of(self, key: Hashable, name: str, open_original: Callable[[], BinaryIO]) -> Spool:
-        if not (spool := self._latest.get(key)):
-            self._latest = {}
-            spool = Spool(name, blocks_of(open_original()))
+        if key not in self._kept:
+            if len(self._kept) > _MAX_KEPT or sum(spool.size for spool in self._kept.values()) > _MAX_KEPT_BYTES:
+                self._kept.popitem()  # it goes when its last reader does
+            self._kept[key] = spool = Spool(name, blocks_of(open_original()))
             weakref.finalize(spool, spool._file.close)
-            self._latest = {key: spool}
-        return spool
+        return self._kept[key]
 
 
 class Spooled(Spool, Source):

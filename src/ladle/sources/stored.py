@@ -2,10 +2,13 @@
 
 import hashlib
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import BinaryIO
 
 from ladle.sources.base import Source, check_size
 from ladle.sources.streams import Seekable
+from ladle.units import MB
 
 
 class StoredBytes:
@@ -18,6 +21,7 @@ class StoredBytes:
         check_size(source.name, source.size, max_file)
         self.source = source
         self.position = 0
+        self._reported: int | None = None
         self._head, self._size = source.head()
         check_size(source.name, self._size, max_file)
         self._digest = hashlib.sha256()
@@ -37,6 +41,7 @@ class StoredBytes:
                 data += rest.read(wanted - len(data))
                 self._hash(offset, data)
             self.position = offset + wanted
+            self._report()
             return data
 
         def close() -> None:
@@ -44,6 +49,20 @@ class StoredBytes:
                 rest.close()
 
         return Seekable(self._size, read_at, close).binary()
+
+    @contextmanager
+    def reporting(self) -> Iterator[None]:
+        """Tell of the progress of a pass that gives no rows, so that it shows and can be stopped."""
+        self._reported = 0
+        try:
+            yield
+        finally:
+            self._reported = None
+
+    def _report(self) -> None:
+        if self._reported is not None and self.position >= self._reported + MB and self.source.on_spool:
+            self._reported = self.position
+            self.source.on_spool(self.source.name, self.position)
 
     def _hash(self, offset: int, data: bytes) -> None:
         with self._lock:

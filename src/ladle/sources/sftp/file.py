@@ -1,7 +1,11 @@
 """One file on a server: read in overlapping requests, moved or removed."""
 
 import posixpath
+import time
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 from urllib.parse import unquote
 
 from asyncssh import SFTPAttrs, SFTPClient, SFTPClientFile, SFTPError
@@ -20,6 +24,18 @@ _READ_BYTES = 510 * KB
 """OpenSSH sends 255 kB for a request."""
 _IN_FLIGHT = 8
 _CAUTIOUS_READ_BYTES = 32 * KB
+_CHECK_SECONDS = 1
+"""A batch asks about its file only if nothing else has for so long, since that takes a round trip."""
+
+
+class Sighting(NamedTuple):
+    """What the listings so far have found out about a version of a file."""
+
+    first: float
+    modified: float
+    head_digest: str
+    is_final: bool
+    """Its head was read so long after its last change that another change would show in its time."""
 
 
 def version_of(found: SFTPAttrs) -> str:
@@ -30,17 +46,19 @@ class SftpFile(Movable):
     overhead_bytes = 24 * MB
     least_settle = 2
 
-    def __init__(self, client: Client, path: str, found: SFTPAttrs, head_digest: str, modified: float) -> None:
-        self._client, self._path, self._was_cut = client, path, False
-        self.name, self.size, self.modified = client.login.name_of(path), found.size or 0, modified
-        self.version = f"{version_of(found)}:{head_digest}"
+    def __init__(self, client: Client, path: str, found: SFTPAttrs, seen: Sighting) -> None:
+        self._client, self._path, self._was_cut, self._checked = client, path, False, time.monotonic()
+        self.name, self.size = client.login.name_of(path), found.size or 0
+        self.first_seen, self.modified = seen.first, seen.modified
+        self.version = f"{version_of(found)}:{seen.head_digest}"
 
     def fetch(self, start: int, stop: int) -> Blocks:
         call = partial(self._client.call, self.name)
 
         def read(offset: int, size: int = _READ_BYTES) -> bytes:
             data, found = call(partial(self._read, file, offset, size := min(size, stop - offset)))
-            if len(data) != size or not self.has_version(version_of(found)):
+            self._check(found)
+            if len(data) != size:
                 raise changed(self.name)
             return data
 
@@ -60,6 +78,13 @@ class SftpFile(Movable):
         """Return the bytes, and the file's state after they were read."""
         return await file.read(size, offset), await sftp.stat(as_sent(self._path))
 
+    def check_unchanged(self) -> None:
+        """An upload may have continued since the last read. A server that does not answer undoes no read."""
+        if time.monotonic() - self._checked >= _CHECK_SECONDS:
+            self._checked = time.monotonic()
+            with suppress(TransientError, NothingMatched):
+                self._check(self._client.call(self.name, lambda sftp: sftp.stat(as_sent(self._path))))
+
     def remove(self) -> None:
         self._check_now()
         try:
@@ -69,11 +94,11 @@ class SftpFile(Movable):
         except SourceError:
             raise SourceError(f"{self.name} was copied, and cannot be removed. Ask for the right to do so.") from None
 
-    def move_into(self, url: str, note: bytes = b"") -> str | None:
+    def move_into(self, url: str, below: Sequence[str], note: bytes = b"") -> str | None:
         own, (login, path) = self._client.login, split_url(url)
         if not own.reaches(login):
             raise SourceError(f"{self.name} cannot be moved to another server or user. Name a folder of {own.shown}.")
-        folder, mode = unquote(path).rstrip("/") + "/", self._check_now().permissions
+        folder, mode = "/".join([unquote(path).rstrip("/"), *below, ""]), self._check_now().permissions
 
         async def move(sftp: SFTPClient) -> str | None:
             try:
@@ -105,6 +130,10 @@ class SftpFile(Movable):
         return target
 
     def _check_now(self) -> SFTPAttrs:
-        if not self.has_version(version_of(found := self._client.stat(self._path))):
-            raise changed(self.name)
+        self._check(found := self._client.stat(self._path))
         return found
+
+    def _check(self, found: SFTPAttrs) -> None:
+        if not self.has_version(version_of(found)):
+            raise changed(self.name)
+        self._checked = time.monotonic()

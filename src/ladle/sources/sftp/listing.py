@@ -16,7 +16,7 @@ from ladle.errors import SourceError, UsageError
 from ladle.sources.base import VERSION_BYTES, NothingMatched, Source, Unreadable
 from ladle.sources.patterns import ANY_DEPTH, in_delta_table, leads_to_matches, log_folder_of, path_matches
 from ladle.sources.sftp.client import Client
-from ladle.sources.sftp.file import SftpFile, version_of
+from ladle.sources.sftp.file import SftpFile, Sighting, version_of
 from ladle.sources.sftp.url import as_sent
 
 MAX_ENTRIES = 1_000_000
@@ -28,15 +28,6 @@ _HEADS_IN_FLIGHT = 32
 class Entry(NamedTuple):
     path: str
     found: SFTPAttrs
-
-
-class Sighting(NamedTuple):
-    """What an earlier listing found out about a version of a file."""
-
-    modified: float
-    head_digest: str
-    is_final: bool
-    """Its head was read so long after its last change that another change would show in its time."""
 
 
 class Lister:
@@ -51,13 +42,15 @@ class Lister:
             raise SourceError(f"The server does not tell the size of {self._name_of(path)}. Download it first.")
         key, now = (path, version_of(found)), time.time()
         if not (seen := self._seen.get(key)) or not seen.is_final:
+            first = seen.first if seen else now
             # The server counts whole seconds, and its clock, or the sender's, may be ahead.
-            modified = seen.modified if seen else min(now, (found.mtime or 0) + 1)
-            seen = Sighting(modified, self._head_digest(path, found.size), now >= modified + SftpFile.least_settle)
+            modified = min(first, (found.mtime or 0) + 1)
+            is_final = now >= modified + SftpFile.least_settle
+            seen = Sighting(first, modified, self._head_digest(path, found.size), is_final)
             if len(self._seen) > MAX_MATCHES:
                 self._seen.clear()
             self._seen[key] = seen
-        return SftpFile(self.client, path, found, seen.head_digest, seen.modified)
+        return SftpFile(self.client, path, found, seen)
 
     def _head_digest(self, path: str, size: int) -> str:
         async def read(sftp: SFTPClient) -> bytes:
