@@ -18,10 +18,13 @@ _CODES = """
     RMB RON RSD RUB SAR SEK SGD THB TND TRY TWD TZS UAH UGX USD UYU VES VND XAF XOF ZAR ZMW
 """
 _CURRENCY_SIGNS = r"(?:US|AU?|CA?|NZ|HK|SG?|R|NT|MX)?\$|[£¥֏৳฿\u20a0-\u20c0\uffe1\uffe5\uff04円元]"
-_CURRENCY_WORDS = r"(?:[Kk]r|Fr|Rs)\.?|zł|Kč|Ft|lei|Rp|RM|TL"
+_CURRENCY_WORDS = r"(?:[Kk]r|Fr|Rs)\.?|zł|Kč|Ft|lei|Rp|RM|TL|Euros?|(?:руб|лв|грн)\.?"  # noqa: RUF001
 _UNITS = {MONEY: "|".join((*_CODES.split(), _CURRENCY_SIGNS, _CURRENCY_WORDS)), PERCENT: "[%\uff05]"}
 """Only known ones, since K, MIO, CR or a cent sign beside an amount changes its value."""
-_SIGNS = {"0": "", "+0": "", "0,-": "", "0.-": "", "-0": "-", "0-": "-", "(0)": "-"}
+_SIGNS = {
+    **dict.fromkeys(("0", "+0", "0+", "0,-", "0.-"), ""),
+    **dict.fromkeys(("-0", "\N{EN DASH}0", "0-", "(0)"), "-"),
+}
 """By what is left of an amount without its unit, with 0 for its figure."""
 _AMOUNT = (
     r"(?P<before>\D{0,4}(?:[Kk]r|Fr|Rs)\.\D{0,4}|\D{0,40}?)"
@@ -42,8 +45,10 @@ class Amounts:
         before, figures, after = capture(texts, _AMOUNT, "before", "figure", "after")
         self._frames = pc.binary_join_element_wise(before, after, "0").dictionary_encode()
         signs = per_distinct(self._frames, partial(_sign, spelling=spelling), pa.string())
-        signed = pc.binary_join_element_wise(signs, figures, "")
         is_framed = pc.and_kleene(signs.is_valid(), pc.not_equal(figures, texts))
+        if pc.starts_with(figures, "0").true_count:  # an amount is no code, so these zeros only pad it
+            figures = pc.replace_substring_regex(figures, r"^0+(\d)", r"\1")
+        signed = pc.binary_join_element_wise(signs, figures, "")
         self.typed = keep(texts, pc.invert(is_framed)) if is_typed else pa.nulls(len(texts), pa.string())
         self.written = keep(signed, is_framed) if is_typed else pc.coalesce(signed, texts)
         """The other values, as signed numbers whose decimal mark is yet to be settled."""

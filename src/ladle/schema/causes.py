@@ -23,7 +23,7 @@ _MAX_EXAMPLES = 12
 """A spelling is sought for so many values, each of another layout."""
 _MAX_EXAMPLE_LENGTH = 64
 _NOUNS = {MONEY: "amount of money", PERCENT: "percentage"}
-_STAND_IN = r"[^\d,]{1,20}|0+(?:[-./]0+){2}(?: [0:]+)?"
+_STAND_IN = r"[^\d,]{1,20}|0+(?:[-./]0+){2}(?: [0:]+)?|0+"
 _ANY_TEXT, _ANY_DECIMAL = Column("", Kind.TEXT), Column("", Kind.DECIMAL)
 
 
@@ -70,7 +70,10 @@ class _Misfits:
         if self.rules.typed_numbers and self.style == numbers.COMMA:
             twins = self.rules.typed_numbers.twins_among(self.values)
             yield twins, "the column has it both as a number and as text, where its point stands for thousands"
-        if not spelling:
+        if self.rules.options.widths and not self.rules.drops_padding:
+            stated = ways_to_type(column.name, (column.kind,))
+            yield self._like(numbers.PADDED_NUMBER), Message("it may be a code; ", stated, " drops its padding")
+        if not (spelling or self.rules.drops_padding):
             as_text = widen if column.declared else Message("; ", ways_to_type(column.name, (Kind.TEXT,)), " keeps it")
             yield self._like(r"\+\d+|-?0\d[\d.]*"), Message("as a number it would lose its first character", as_text)
         exact = replace(self.rules.traits, exact_decimals=True, max_decimal_digits=(2**16, 2**16))

@@ -58,6 +58,16 @@ class Rules:
         of_cells, typed_numbers = is_of_cells(field), TypedNumbers.of(field)
         return replace(self, of_cells=of_cells, typed_numbers=typed_numbers) if of_cells or typed_numbers else self
 
+    @property
+    def drops_padding(self) -> bool:
+        """Whether the column is a stated number of a fixed-width file, where zeros fill the field."""
+        return bool(self.options.widths) and self.kind in NUMBERS
+
+    def written(self, texts: pa.Array) -> pa.Array:
+        """Return the values with nulls for the user's words, and without any padding."""
+        texts = without_words(texts, tuple(self.options.null_words))
+        return numbers.unpadded(texts) if self.drops_padding else texts
+
     def suits(self, column: Column) -> bool:
         """Return whether the column can hold what the spelling reads, if there is one."""
         family = NUMBERS if self.kind in NUMBERS else DATETIMES
@@ -79,7 +89,7 @@ def convert(values: pa.Array, origin: Origin, column: Column, style: str | None,
     """Convert the values for the column. `style` is its decimal mark or day order, if it has one."""
     kind = rules.kind_read(column)
     if values.type == pa.string():
-        values = without_words(values, tuple(rules.options.null_words))
+        values = rules.written(values) if kind in NUMBERS else without_words(values, tuple(rules.options.null_words))
     if rules.typed_numbers and style == numbers.COMMA and origin is not Origin.CANONICAL and kind in NUMBERS:
         values = rules.typed_numbers.with_commas(values)
     if not rules.spelling:

@@ -32,6 +32,8 @@ _INFINITY = "(?:inf|Inf|Infinity|INF)"
 _PLAIN = rf"-?{_WHOLE}(?:\.\d+)?"
 _FIGURE = rf"(?:[\d.,{GROUP_SPACES}]*\d)"
 _LEDGER = rf"\({_FIGURE}\)|{_FIGURE}-"
+_PADDED = r"^(?:\+|(-))? *0*(\d[\d.,]*)(?:\+|(-))?$"
+PADDED_NUMBER = r"(?:[-+]?0|\+)\d+(?:[.,]\d+)?[-+]?"
 ANY_EXPONENT = r"[eE][-+]?\d+"
 SMALL_EXPONENT = r"[eE]-\d\d?"
 """The exponent with which programs print a small fraction among plain ones: 0.25, 5e-05."""
@@ -134,6 +136,16 @@ def with_minus(texts: pa.Array) -> pa.Array:
     if not (is_ledger := matches(texts, _LEDGER)).true_count:
         return texts
     return pc.if_else(is_ledger, pc.binary_join_element_wise("-", pc.ascii_trim(texts, "()-"), ""), texts)
+
+
+def unpadded(texts: pa.Array) -> pa.Array:
+    """Return the values with numbers such as `+00120` and `0012.50-` as `120` and `-12.50`."""
+    bare = pc.ascii_ltrim(texts, "0")
+    is_plain = matches(bare, r"[1-9][\d.,]*")
+    if not is_plain.false_count:
+        return bare
+    others = pc.replace_substring_regex(keep(texts, pc.invert(is_plain)), _PADDED, r"\1\2\3")
+    return pc.coalesce(with_minus(others), bare)
 
 
 def shifted(plain: pa.Array, places: int) -> pa.Array:

@@ -1,6 +1,6 @@
 """Reads datetimes by a pattern of strptime, or as a count since 1970.
 
-A pattern has Python's meaning, in English, and is stricter in one thing: numbers that touch need all their digits.
+A pattern has Python's meaning, in English, but numbers that touch need all their digits, and a written Z means UTC.
 Python reads 202411 by `%Y%m%d` as 1 January. Arrow's own strptime lacks `%f` and takes 31 February for a day in March.
 """
 
@@ -30,10 +30,14 @@ _NAMES = {
     "Z": ["utc", "gmt"],
 }
 _DIGITS = {**dict.fromkeys("dHImMSUVWy", 2), "f": 6, "G": 4, "j": 3, "u": 1, "w": 1, "Y": 4}
-_OFFSET = r"(?-i:Z)|[-+]\d\d:?\d\d(?::?\d\d(?:\.\d{1,6})?)?"
+_OFFSET = r"(?-i:Z)|[-+]\d\d(?::?\d\d(?::?\d\d(?:\.\d{1,6})?)?)?"
+_WRITTEN_UTC = re.compile(r"(?=.*%[HI]).*(?:%.|[^%A-Za-z])(?:Z|UTC|GMT|\+00:?00)(?![A-Za-z])")
+"""A pattern whose times say that they are in UTC, as in `%FT%TZ`. To strptime that is only text."""
 _SPACES = "[ \t\n\r\f\v\u00a0\u202f]+"
 _CLOCK = {"H": (range(24), 3600), "I": (range(1, 13), 3600), "M": (range(60), 60), "S": (range(60), 1)}
 """The values that each part may have, and the seconds that one counts for."""
+_FINEST_DIGITS = 9
+"""SQL Server and Java write a second's fraction with more digits than Python reads. Those beyond six must be zeros."""
 _REMEMBERED_DAYS = 8192
 
 
@@ -59,7 +63,8 @@ def has_zone(spelling: str) -> bool:
 
 def is_in_utc(spelling: str) -> bool:
     tokens = tokens_of(spelling)
-    return spelling in _EPOCH_DECIMALS or ("%Z" in tokens and "%z" not in tokens)
+    says_utc = "%Z" in tokens or _WRITTEN_UTC.search("".join(tokens))
+    return spelling in _EPOCH_DECIMALS or bool(says_utc and "%z" not in tokens)
 
 
 def regex_of(spelling: str) -> str:
@@ -99,7 +104,8 @@ def _are_digits(text: str) -> bool:
 
 def _number_regex(letter: str, follows_number: bool, precedes_number: bool) -> str:
     is_full = letter in "GyY" or precedes_number or (follows_number and letter != "f")
-    return rf"\d{{{_DIGITS[letter]}}}" if is_full else rf"\d{{1,{_DIGITS[letter]}}}"
+    most = _FINEST_DIGITS if letter == "f" else _DIGITS[letter]
+    return rf"\d{{{_DIGITS[letter]}}}" if is_full else rf"\d{{1,{most}}}"
 
 
 def _since_1970(texts: pa.Array, decimals: int) -> pa.Array:
@@ -151,7 +157,10 @@ def _counted_day(text: str, pattern: str) -> int | None:
 
 
 def _time_of_day(parts: Mapping[str, pa.Array]) -> pa.Array | int:
-    micros = pc.ascii_rpad(parts["f"], 6, "0").cast(pa.int64()) if "f" in parts else 0
+    micros = 0
+    if "f" in parts:
+        nanos = pc.ascii_rpad(parts["f"], _FINEST_DIGITS, "0").cast(pa.int64())
+        micros = keep(pc.divide(nanos, 1000), pc.equal(pc.remainder(nanos, 1000), 0))
     for letter in _CLOCK.keys() & parts.keys():
         (allowed, seconds), count = _CLOCK[letter], _number(parts, letter)
         count = keep(count, pc.and_(pc.greater_equal(count, allowed.start), pc.less(count, allowed.stop)))
@@ -163,5 +172,6 @@ def _time_of_day(parts: Mapping[str, pa.Array]) -> pa.Array | int:
 
 def _offset(text: str) -> int | None:
     with suppress(ValueError):
+        text = text.ljust(len("+0100"), "0") if text != "Z" else text  # PostgreSQL writes +01
         return (datetime.strptime(text, "%z").utcoffset() or timedelta()) // timedelta(microseconds=1)
     return None

@@ -4,29 +4,22 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
-from typing import NamedTuple
 
 from ladle.errors import BadFile, UsageError
-from ladle.formats.base import RAISE_MAX_RECORD, Content
+from ladle.formats.base import RAISE_MAX_RECORD, Content, check_utf8
+from ladle.formats.fixed.controls import Controls
+from ladle.formats.fixed.fields import PADDING, Field, figure_fields
 from ladle.formats.tags import TAG_COLUMN
-from ladle.messages import Option, Way
+from ladle.messages import Message, Option, Way
 from ladle.options import Options
 from ladle.schema.names import MAX_COLUMNS, header_names, loosely
 from ladle.units import KB, format_size
 
 EXPORT_HEADER = f"{TAG_COLUMN}\trecord"
-PADDING = " \x1a"
-"""Spaces, and the mark that DOS programs end a file with."""
 _SAMPLE_BYTES, _SAMPLE_LINES = 64 * KB, 200
+_FEW_LINES = 3
 _RULER = re.compile(r"[-= ]*[-=][-= ]*")
-_FIGURES = re.compile(r"[-+.]?\d[-+\d.,:/ ]*")
 _PADDED_NUMBER = re.compile(r"(?: +[-+]?|0)[\d.,]*\d")
-
-
-class Field(NamedTuple):
-    name: str
-    start: int
-    stop: int
 
 
 @dataclass(frozen=True)
@@ -40,8 +33,11 @@ class Layout:
     """Its lines keep their last spaces, so a short one has lost something."""
     right_aligned: Sequence[Field] = ()
     """The numbers that are padded on the left, so that a line cannot end inside one."""
+    encoding: str = ""
+    """The file's encoding, if that has several bytes for some characters, which the widths may count."""
     may_count_bytes: bool = False
-    """Nothing speaks against widths that count the bytes of UTF-8."""
+    """Nothing speaks against such widths."""
+    controls: Controls | None = None
 
     @property
     def width(self) -> int:
@@ -51,41 +47,79 @@ class Layout:
 def find_layout(content: Content, options: Options) -> Layout:
     fields = _fields(options)
     width, (top_bytes, lines) = fields[-1].stop, _first_lines(content, options)
-    texts = [line.rstrip(b"\r\n").decode(errors="replace") for line in lines]
+    check_utf8(b"".join(lines), 1 + (options.skip_lines or 0), content.name)
+    texts, encoding = [line.rstrip(b"\r\n").decode() for line in lines], _if_multibyte(content.encoding)
     if texts and texts[0] == EXPORT_HEADER:
-        return Layout(fields, top_bytes + len(lines[0]), is_export=True, may_count_bytes=True)
+        encoding = _if_multibyte(options.encoding or "") or "utf-8"
+        return Layout(fields, top_bytes + len(lines[0]), is_export=True, encoding=encoding, may_count_bytes=True)
     heading = 0 if options.no_header else _heading_lines(texts, fields)
     sample = [text for text in texts[heading:] if text.strip(PADDING)]
-    if 2 * len(longer := [text for text in sample if len(text.rstrip(PADDING)) > width]) > len(sample):
-        raise BadFile(
-            f"The lines of {content.name} have up to {max(map(len, longer)):,} characters, and ",
-            Way("widths"),
-            f" adds up to {width:,}. Give every field its width. To leave one out, also name it in ",
-            Option("exclude"),
-            ".",
-        )
-    if not (heading or options.no_header) and _starts_with_a_header(sample, fields):
+    if not options.format:
+        _check_is_not_delimited(content, sample, fields)
+    _check_widths(content.name, sample, fields)
+    controls = None if options.no_header else Controls(texts[:heading], sample, fields)
+    if controls and not heading and _starts_with_a_header(sample, fields, controls):
         header_lines = (options.skip_lines or 0) + texts.index(sample[0]) + (2 if _RULER.fullmatch(sample[1]) else 1)
         raise BadFile(
             f"{content.name} seems to start with a header, in other words than the names in ",
             Option("widths"),
             ". If it does, pass over that with ",
             Way("skip_lines", header_lines),
+            ", and over any trailer with ",
+            Option("skip_footer"),
             ". If that line is a record, add ",
             Way("no_header", True),
             ".",
         )
-    full = [text for text in sample if len(text) >= width]
+    full, plain = [text for text in sample if len(text) >= width], [text for text in sample if text.isascii()]
     # The last line may be a trailer, and says nothing of the others.
-    against_bytes = any(len(text.encode()) != width for text in sample[:-1] if text.isascii() or len(text) == width)
+    sizes = {len(text.encode(encoding or "utf-8")) for text in sample[:-1] if text.isascii() or len(text) == width}
     return Layout(
         fields,
         top_bytes + sum(map(len, lines[:heading])),
         has_header=heading > 0,
         is_padded=2 * len(full) > len(sample) and any(text.endswith(" ") for text in full),
-        right_aligned=[field for field in fields if _is_right_aligned(field, sample)],
-        may_count_bytes=content.encoding == "utf-8" and not against_bytes,
+        right_aligned=[field for field in fields if _is_right_aligned(field, plain or sample)],
+        encoding=encoding,
+        may_count_bytes=sizes <= {width},
+        controls=controls,
     )
+
+
+def _if_multibyte(encoding: str) -> str:
+    return encoding if encoding and len("日".encode(encoding, "ignore")) > len(" ".encode(encoding)) else ""
+
+
+def _check_widths(name: str, lines: Sequence[str], fields: Sequence[Field]) -> None:
+    """Refuse a file whose lines show that the widths are not its own."""
+    width, lengths = fields[-1].stop, set(map(len, lines))
+    adds_up = Message(", and ", Way("widths"), f" adds up to {width:,}. ")
+    if len(lines) == 1 and len(lines[0]) > width and not len(lines[0]) % width:
+        raise BadFile(f"{name} has no line breaks between its records. Add them, as `fold -w {width}` does.")
+    if 2 * len(longer := [line for line in lines if len(line.rstrip(PADDING)) > width]) > len(lines):
+        raise BadFile(
+            Message(f"The lines of {name} have up to {max(map(len, longer)):,} characters", adds_up),
+            Message("Give every field its width. To leave one out, also name it in ", Option("exclude"), "."),
+        )
+    if len(lines) < _FEW_LINES or len(lengths) > 1:
+        return
+    for _, start, stop in fields:
+        # Lines that have lost their last spaces end neither in a space nor in a number that is padded on the left.
+        is_padded = any(line.endswith(" ") or _PADDED_NUMBER.fullmatch(line, start) for line in lines)
+        if start < len(lines[0]) < stop and is_padded:
+            raise BadFile(f"The lines of {name} all have {len(lines[0]):,} characters", adds_up, "Check each width.")
+
+
+def _check_is_not_delimited(content: Content, lines: Sequence[str], fields: Sequence[Field]) -> None:
+    for separator in ",;|\t" if content.suffix in (".csv", ".tsv") and len(fields) > 1 else "":
+        is_ragged = len({line.find(separator) for line in lines}) > 1 and len(set(map(len, lines))) > 1
+        if is_ragged and all(line.count(separator) >= len(fields) - 1 for line in lines):
+            raise BadFile(
+                Message(f"{content.name} seems to have {separator!r} between its fields. Load it without "),
+                Message(
+                    Option("widths"), " or, if its fields do have fixed widths, with ", Way("format", "fixed"), "."
+                ),
+            )
 
 
 def _fields(options: Options) -> list[Field]:
@@ -130,18 +164,21 @@ def _first_lines(content: Content, options: Options) -> tuple[int, list[bytes]]:
 
 def _heading_lines(lines: Sequence[str], fields: Sequence[Field]) -> int:
     """Return how many lines at the top only repeat the columns' names, and underline them."""
-    if not lines or any(loosely(lines[0][start:stop]) != loosely(name[: stop - start]) for name, start, stop in fields):
+    if not lines:
+        return 0
+    is_aligned = all(loosely(lines[0][start:stop]) == loosely(name[: stop - start]) for name, start, stop in fields)
+    if not is_aligned and loosely(lines[0]) != loosely(" ".join(field.name for field in fields)):
         return 0
     return 2 if len(lines) > 1 and _RULER.fullmatch(lines[1]) else 1
 
 
-def _starts_with_a_header(lines: Sequence[str], fields: Sequence[Field]) -> bool:
-    """Return whether the first line is underlined, or has a word in each column that holds numbers or dates below."""
-    if len(lines) < 3:
+def _starts_with_a_header(lines: Sequence[str], fields: Sequence[Field], controls: Controls) -> bool:
+    """Return whether the first line is underlined, is a header record, or has words above the columns of figures."""
+    if len(lines) < _FEW_LINES:
         return False
-    columns = ([line[start:stop].strip(PADDING) for line in lines] for _, start, stop in fields)
-    tops = [top for top, *cells in columns if any(cells) and all(_FIGURES.fullmatch(cell) for cell in cells if cell)]
-    return bool(_RULER.fullmatch(lines[1]) or (tops and all(re.match(r"[^\W\d]", top) for top in tops)))
+    tops = [field.cell(lines[0]) for field in figure_fields(lines[1:], fields)]
+    has_words = tops and all(re.match(r"[^\W\d]", top) for top in tops)
+    return bool(_RULER.fullmatch(lines[1]) or has_words or controls.holds(lines[0]))
 
 
 def _is_right_aligned(field: Field, lines: Sequence[str]) -> bool:

@@ -8,12 +8,22 @@ import pyarrow.compute as pc
 from ladle.formats.base import Records, Reject, check_utf8
 from ladle.formats.csv.faults import MAYBE_CUT
 from ladle.formats.csv.splitter import Run
-from ladle.formats.fixed.layout import PADDING, Layout
+from ladle.formats.fixed.fields import PADDING
+from ladle.formats.fixed.layout import Layout
 from ladle.formats.tags import TAG_COLUMN
+from ladle.messages import Message, Option
 from ladle.schema.cells import keep
 from ladle.units import counted
 
 _LIKE_A_FORMULA = r"'*[^\S\t]*[-=+@]"
+_TORN = r"\S  +\S{2,}$"
+"""A field and the character after it, where a word crosses their border after a gap."""
+_NO_RECORD = str(
+    Message(
+        Message("it looks like a header or a trailer; pass over one with ", Option("skip_lines"), " or "),
+        Message(Option("skip_footer"), ", or give ", Option("no_header", True), " if every line is a record"),
+    )
+)
 
 
 @dataclass(frozen=True)
@@ -38,13 +48,15 @@ def parse(layout: Layout, name: str, run: Run, first_line: int) -> Records:
     texts = lines = pa.array(run.text.splitlines(), pa.binary()).view(pa.string())
     if layout.is_export:
         tags, lines = _untagged(texts)
-    is_blank, faults = pc.equal(pc.ascii_trim(lines, f"{PADDING}\t"), ""), dict[int, str]()
+    is_blank, faults = pc.equal(pc.ascii_trim(lines, f"{PADDING}\t\f"), ""), dict[int, str]()
     if run.is_footer or run.is_cut:
         faults = dict.fromkeys(pc.indices_nonzero(pc.invert(is_blank)).to_pylist(), MAYBE_CUT) if run.is_cut else {}
         is_blank = pa.repeat(True, len(lines))
-    elif not run.text.isascii() and layout.may_count_bytes:
-        lines, faults = _counted_in_characters(layout, lines)
-    faults |= _misfits(layout, lines, is_blank)
+    else:
+        if layout.encoding and not run.text.isascii():
+            lines, faults = _counted_in_characters(layout, lines)
+        faults |= _misfits(layout, lines, is_blank)
+        faults |= dict.fromkeys(layout.controls.among(lines) if layout.controls else (), _NO_RECORD)
     is_rejected = pc.is_in(pa.arange(0, len(lines)), pa.array(list(faults), pa.int64()))
     numbers = pc.indices_nonzero(pc.invert(pc.or_(is_blank, is_rejected))).cast(pa.int64())
     columns = _cut(layout, lines if len(numbers) == len(lines) else lines.take(numbers), run.text.isascii())
@@ -67,18 +79,27 @@ def _untagged(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 
 def _counted_in_characters(layout: Layout, lines: pa.Array) -> tuple[pa.Array, dict[int, str]]:
-    """Pad the fields of the lines that fit the widths in bytes only. Return all lines, and the faults by place."""
-    fits = pc.and_(pc.equal(pc.binary_length(lines), layout.width), pc.less(pc.utf8_length(lines), layout.width))
-    padded, faults = [], {}
-    for at, line in zip(
-        pc.indices_nonzero(fits).to_pylist(), lines.filter(fits).view(pa.binary()).to_pylist(), strict=True
-    ):
-        try:
-            padded.append("".join(line[start:stop].decode().ljust(stop - start) for _, start, stop in layout.fields))
-        except UnicodeDecodeError:
-            padded.append(" " * layout.width)
-            faults[at] = "it fits the widths in bytes, but a field would end inside a character"
-    return pc.replace_with_mask(lines, fits, pa.array(padded, pa.string())), faults
+    """Pad the fields of the lines whose widths count bytes. Return all lines, and the faults by place."""
+    lengths = pc.utf8_length(lines)
+    places = pc.indices_nonzero(pc.and_(pc.less(lengths, layout.width), pc.less(lengths, pc.binary_length(lines))))
+    short, torn = lines.take(places), pa.repeat(False, len(places))
+    for _, start, stop in layout.fields[:-1] if places else ():
+        torn = pc.or_(torn, pc.match_substring_regex(pc.utf8_slice_codeunits(short, start, stop + 1), _TORN))
+    if not (layout.may_count_bytes or torn.true_count):
+        return lines, {}
+    padded, faults = lines.to_pylist(), {}
+    for at, is_torn in zip(places.to_pylist(), torn.to_pylist(), strict=True):
+        data = padded[at].encode(layout.encoding, "replace")
+        if (layout.may_count_bytes and len(data) == layout.width) or (is_torn and len(data) <= layout.width):
+            try:
+                cells = (
+                    data[start:stop].decode(layout.encoding).ljust(stop - start) for _, start, stop in layout.fields
+                )
+                padded[at] = "".join(cells)
+            except UnicodeDecodeError:
+                padded[at] = " " * layout.width
+                faults[at] = "it fits the widths in bytes, but a field would end inside a character"
+    return pa.array(padded, pa.string()), faults
 
 
 def _misfits(layout: Layout, lines: pa.Array, is_blank: pa.Array) -> dict[int, str]:
