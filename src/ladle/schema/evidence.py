@@ -58,6 +58,8 @@ POINT_IN_STRING = "point in string"
 NUMBERS_AS_TEXT = "numbers as text"
 UNIT_BEHIND = "unit behind"
 """An amount such as 1,799 € or 3,125%, which is as likely to have three decimals as thousands."""
+THREE_DIGITS = "1{}200"
+"""With a mark filled in: an amount in which that may stand for thousands, whatever other amounts show."""
 CURRENCY = "currency "
 """Followed by its sign or code."""
 
@@ -68,6 +70,7 @@ _ANY_NUMBER = "|".join(shape.pattern for shape in Shape)
 _CODE = r"(?:0|[1-9]\d{0,2})\.(?:0|[1-9]\d?)"
 _DOLLAR_THOUSANDS = r"[-(]?[$£¥₹₩] ?[-(]?[1-9]\d{0,2},\d{3}\)?"
 _UNIT_BEHIND = r"\D*[1-9]\d{0,2},\d{3}[-) ]*[^-)\d].*"
+_SHORT_DATE = r"(?:\d\d?[-/ ](?:\d\d?|[A-Za-z]{3})[-/ ]\d\d|\d\d\.\d\d\.\d\d)(?: .*)?"
 _ADDED_COLUMNS = 3
 """The columns for each row's file, line and load."""
 _AS_TYPED = {
@@ -202,7 +205,7 @@ def _facts(values: pa.Array, origin: Origin, rules: Rules) -> Iterator[tuple[str
     if values.type != pa.string():
         yield from _native_facts(values, rules)
         return
-    written = without_words(values, tuple(rules.options.null_words))
+    written = rules.written(values)
     if origin in (Origin.LITERAL, Origin.JSON):
         yield from _if_any(TEXT if origin is Origin.LITERAL else JSON, written.is_valid())
         yield from _if_any(STRING, pc.and_(written.is_valid(), origin is Origin.LITERAL))
@@ -221,7 +224,7 @@ def _facts(values: pa.Array, origin: Origin, rules: Rules) -> Iterator[tuple[str
 
 def _stated_facts(values: pa.Array, origin: Origin, rules: Rules) -> Iterator[tuple[str, int]]:
     """Yield what a stated spelling leaves open: the zone of datetimes, and the decimal mark and size of amounts."""
-    written = without_words(values, tuple(rules.options.null_words)) if values.type == pa.string() else values
+    written = rules.written(values) if values.type == pa.string() else values
     texts, origin = present_texts(written, origin)
     if texts.null_count > written.null_count:
         yield from _if_any(NAN, pc.is_in(tidied(as_strings(written)), pa.array(NAN_WORDS)))
@@ -241,6 +244,8 @@ def _stated_facts(values: pa.Array, origin: Origin, rules: Rules) -> Iterator[tu
     yield from ((fact, row) for fact, row in typed if not isinstance(fact, Shape))
     if rules.spelling == MONEY:
         yield from ((CURRENCY + unit, row) for unit, row in amounts.units())
+        for mark, shape in ((numbers.POINT, Shape.AMBIGUOUS_POINT), (numbers.COMMA, Shape.AMBIGUOUS_COMMA)):
+            yield from _if_any(THREE_DIGITS.format(mark), matches(amounts.written, shape.pattern))
 
 
 def _spelling_facts(texts: pa.Array, origin: Origin, rules: Rules) -> Iterator[tuple[str, int]]:
@@ -370,7 +375,7 @@ def _datetime_facts(texts: pa.Array, rules: Rules) -> Iterator[tuple[str, int]]:
     others = pc.and_not(texts.is_valid(), is_datetime)
     if not others.true_count:
         return
-    is_short = pc.and_(others, matches(texts, r"\d\d?[-/ ](?:\d\d?|[A-Za-z]{3})[-/ ]\d\d(?: .*)?|\d\d\.\d\d\.\d\d"))
+    is_short = pc.and_(others, matches(texts, _SHORT_DATE))
     yield from _if_any(SHORT_YEAR, is_short)
     yield from _if_any(TEXT, pc.and_not(others, is_short))
 
