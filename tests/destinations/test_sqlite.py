@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from ladle.destinations.sqlite import connection, tables
+from ladle.destinations.sqlite.connection import SQLiteConnection
 from ladle.errors import DestinationError, Refused, UsageError
 from tests.support.databases import numbered
 
@@ -126,3 +127,24 @@ def test_a_new_tables_definition_needs_no_driver():
         print([name for name in sys.modules if name.startswith(("adbc", "sqlite3"))])"""
     printed = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert printed == 'create table "t" (\n  "id" INTEGER,\n  unique ("id")\n)\n[]\n'
+
+
+def test_a_load_finds_earlier_ones_by_an_index(sqlite, monkeypatch):
+    def explained(connection, sql, parameters=()):
+        if '"_ladle_loads"' in sql and sql.startswith(("select", "update")):
+            plans.extend((step, sql) for *_, step in query(connection, f"explain query plan {sql}", parameters))
+
+    def explaining(method):
+        return lambda *given: explained(*given) or method(*given)
+
+    plans, query = [], SQLiteConnection.query
+    sqlite.load(numbered(5))
+    for name in ("query", "execute"):
+        monkeypatch.setattr(SQLiteConnection, name, explaining(getattr(SQLiteConnection, name)))
+    sqlite.load(numbered(5, 9))
+    searches = [(step, sql) for step, sql in plans if " _ladle_loads " in f"{step} "]
+    assert len(searches) > 10
+    for step, sql in searches:  # one that goes by the table alone has to stop early, or to have a partial index
+        stops_early = "order by updated_at desc limit" in sql and "_latest" in step
+        is_narrow = "target=?)" not in step or "_open" in step or "_unplaced" in step
+        assert step.startswith("SEARCH") and (is_narrow or stops_early or "limit 2000" in sql), sql

@@ -48,7 +48,7 @@ def found_in_table(
     is_small = any(is_too_small_for(sample, load) for load in loads)
     affordable = MAX_SCANNED_ROWS if is_small else min(_ROWS_PER_RECORD * sample.records + _FREE_ROWS, _MAX_OTHERWISE)
     has_loads = any(checkpoint.is_in_table for checkpoint in recent)
-    if not has_loads or not sample.records or context.ledger.rows_written() > affordable:
+    if not has_loads or not sample.records or context.ledger.has_written_over(affordable):
         return []
     if not (plan := _plan(planner, state)) or not (columns := _compared(context, plan)):
         return []

@@ -10,12 +10,13 @@ from ladle.destinations.address import Address
 from ladle.destinations.base import TableName, Waiting
 from ladle.destinations.ledger import format as stored
 from ladle.destinations.ledger.rejects import Rejects
-from ladle.destinations.ledger.store import CheckpointStore, marks
+from ladle.destinations.ledger.store import NEWEST_OF_FEW, CheckpointStore, marks
 from ladle.destinations.sql.database import Database
 from ladle.options import Options
 
 MAX_RECENT = 20
 _IDS_PER_STATEMENT = 500
+_MANY_LOADS = 2000
 HAS_ROWS = (
     "status not in ('replaced', 'undone')"
     " and ((written > 0 and (route = 'direct' or status in ('finished', 'undoing')))"
@@ -74,7 +75,7 @@ class Ledger(CheckpointStore):
 
     def latest_of_source(self, source: str) -> Checkpoint | None:
         """Return the latest load of that path whose rows are in the table."""
-        return self._first(f"place = ? and {_IN_TABLE}", digest_of(source))
+        return self._first(f"place = ? and {_IN_TABLE}", digest_of(source), order=NEWEST_OF_FEW)
 
     def latest_of_listing(self, listing: str) -> Checkpoint | None:
         """Return the latest load through that folder or glob whose rows are in the table."""
@@ -84,7 +85,7 @@ class Ledger(CheckpointStore):
         return self._first(_IN_TABLE, order="updated_at")
 
     def open_with_head(self, head: str) -> Checkpoint | None:
-        return self._first("head = ? and status = 'open'", head)
+        return self._first("head = ? and status = 'open'", head, order=NEWEST_OF_FEW)
 
     def unfinished(self) -> Iterator[Checkpoint]:
         return self.each("target = ? and status = 'open'", [self.target])
@@ -106,14 +107,24 @@ class Ledger(CheckpointStore):
         return int(self.connection.value(sql, [checkpoint.id]))
 
     def rows_written(self) -> int:
-        expected = self._deferred.expected if self._deferred else []
-        return self._total("coalesce(sum(written), 0)", _IN_TABLE) + sum(load.counts.written for load in expected)
+        return self._total("coalesce(sum(written), 0)", _IN_TABLE) + self._expected_rows()
+
+    def has_written_over(self, rows: int) -> bool:
+        """Compare with `rows_written`. Of very many loads, some mostly suffice to tell."""
+        some = f"select written from {self.tables.readable_loads} where target = ? and {_IN_TABLE} limit {_MANY_LOADS}"
+        [(loads, written)] = self.query(
+            f"select count(*), coalesce(sum(written), 0) from ({some}) as part", [self.target]
+        )
+        written += self._expected_rows()
+        return bool(written > rows or (loads == _MANY_LOADS and self.rows_written() > rows))
+
+    def _expected_rows(self) -> int:
+        return sum(load.counts.written for load in self._deferred.expected) if self._deferred else 0
 
     def latest_write(self) -> str | None:
         """Return the time of the latest change to a load whose rows are in the table."""
-        sql = f"select max(updated_at) from {self._loads} where target = ? and {_IN_TABLE}"
-        latest: str | None = self.connection.query(sql, [self.target])[0][0]
-        return latest
+        sql = f"select updated_at from {self._loads} where target = ? and {_IN_TABLE} order by updated_at desc limit 1"
+        return next((latest for (latest,) in self.connection.query(sql, [self.target])), None)
 
     # Changing one checkpoint
 
@@ -177,7 +188,7 @@ class Ledger(CheckpointStore):
 
     def hide_source(self, secret: str, public: str) -> None:
         """Rename a URL that the first release stored with its variables filled in."""
-        if self._first("place = ?", place := digest_of(secret)):
+        if self._first("place = ?", place := digest_of(secret), order=NEWEST_OF_FEW):
             named = f"select id from {self._loads} where target = ? and place = ?"
             sql = f"update {self.tables.rejects} set source = ? where load_id in ({named})"
             self.connection.send(sql, [public, self.target, place])

@@ -40,6 +40,16 @@ FIX_COLUMNS = ("fixed_by", "retried_by", "retry_of")
 """What version 2 adds to `_ladle_rejects`: the loads that took or rejected the record since, and its first reject."""
 _NUMBERS = {"format", "serial", "step", "written", "rejected", "skipped", "offered", "size", "line", "due", *_COUNTS}
 _INDEXED = {"id", "target", "head", "place", "load_id", *FIX_COLUMNS}
+_INDEXES = {
+    "latest": "(target, updated_at)",
+    "name": "(target, name)",
+    "size": "(target, size)",
+    "run": "(run)",
+    "owner": "(owner) where owner is not null",
+    "open": "(target, id) where status = 'open'",
+    "unplaced": "(target) where storage is null",
+}
+"""They keep a load from reading all earlier ones. A ledger without them gives the same answers."""
 _STORED_NAMES = {"version": "stamp", "submitted": "offered", "has_full_head": "long"}
 """For the fields of a checkpoint that are stored under another name. One with no column is a key in `detail`."""
 _FIELD_NAMES = {stored: field for field, stored in _STORED_NAMES.items()}
@@ -63,6 +73,14 @@ def upgrade_statements(
 ) -> list[str]:
     missing = (name for name in wanted if name not in present)
     return [f"alter table {dialect.quote(table)} add column {_definitions(dialect, [name])}" for name in missing]
+
+
+def index_statements(dialect: SqlDialect, loads: TableName) -> list[str]:
+    return [
+        f"create index if not exists {dialect.quote(f'{loads.name}_{name}')} on {dialect.quote(loads)} {definition}"
+        for name, definition in _INDEXES.items()
+        if dialect.has_partial_indexes
+    ]
 
 
 def _definitions(dialect: SqlDialect, names: Sequence[str]) -> str:

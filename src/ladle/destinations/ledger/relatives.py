@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from ladle.checkpoints import Checkpoint, Status, digest_of
 from ladle.destinations.ledger import BEGUN, HAS_ROWS, Ledger
 from ladle.destinations.ledger.format import FORMAT
-from ladle.destinations.ledger.store import marks
+from ladle.destinations.ledger.store import NEWEST_OF_FEW, marks
 
 _MAX_RELATED = 100
 _LIVE = "route <> 'group' and status in ('open', 'finished', 'undoing', 'undone')"
@@ -36,7 +36,7 @@ class Relatives(NamedTuple):
 class _Search(NamedTuple):
     column: str
     condition: str
-    order: str = "updated_at desc"
+    order: str = NEWEST_OF_FEW
     limit: int = _MAX_RELATED
 
 

@@ -23,6 +23,8 @@ _FIRST_PAGE_SIZE, _PAGE_SIZES, _PAGE_BYTES = 20, range(4, 101), 256 * KB
 """A page of checkpoints is sized by their details, which grow with the table's columns."""
 _CACHED_QUERIES = 8
 _BRIEF = "id, head, serial, place, name, size, stamp, route"
+NEWEST_OF_FEW = "coalesce(updated_at, '') desc"
+"""The order for rows that another index finds. With no statistics, SQLite would rather walk the index of the times."""
 _NOT_SAVED = ("id", "target", "head", "serial", "storage")
 """Another load may set a running one's storage, and must not be overruled."""
 

@@ -61,7 +61,7 @@ class LedgerTables:
             )
         if self._columns:
             statements += stored.upgrade_statements(dialect, self.loads_name, self._columns)
-        return statements
+        return statements and [*statements, *stored.index_statements(dialect, self.loads_name)]
 
     def _change(self) -> None:
         if not (statements := self._changes_needed()):

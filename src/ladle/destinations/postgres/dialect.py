@@ -50,6 +50,7 @@ class PostgresDialect(SqlDialect):
         holds_nul=False,
     )
     types = TYPES
+    has_partial_indexes = True
 
     def create_statement(self, table: TableName, columns: Sequence[Column], key: Sequence[str] = ()) -> str:
         return super().create_statement(table, fit_in_page(columns), key)

@@ -44,6 +44,7 @@ class SqlDialect:
     """Whether creating, altering or dropping a table ends the open transaction."""
     has_anti_join = True
     """Whether NOT EXISTS is quick on a table with no index. If not, IN is."""
+    has_partial_indexes = False
 
     def quote(self, name: str | TableName) -> str:
         if isinstance(name, TableName):

@@ -44,6 +44,7 @@ class SQLiteDialect(SqlDialect):
     types = TYPES
     serial_type = "integer primary key autoincrement"
     has_anti_join = False
+    has_partial_indexes = True
 
 
 def commented_types(definition: str) -> dict[str, str]:
