@@ -60,6 +60,51 @@ def test_another_encoding_counts_characters(cut):
     assert cut("2  Åsa   456\n".encode("cp037"), encoding="cp037").values == [("2", "Åsa", "456")]
 
 
+def test_bytes_in_another_encoding_or_in_lines_that_have_lost_their_spaces(cut):
+    assert cut("1  Ann   123\n2  山田  456\n".encode("cp932"), encoding="cp932").values[1] == ("2", "山田", "456")
+    assert cut("1  Ann   a\n2  Bo\n3  Åsa  bc\n4  Åsa   d\n").values[2:] == [("3", "Åsa", "bc"), ("4", "Åsa", "d")]
+
+
+def test_the_line_end_of_a_mainframe(cut):
+    assert len(cut("1  Ann   123\x852  Åsa   456\x85".encode("cp037"), encoding="cp037").values) == 2
+
+
+@pytest.mark.parametrize(
+    ("first", "record", "last"),
+    [
+        ("HDR20240131", "{:03}Ann   123", "TRL0005"),
+        ("H20240131   ", "{:03}Ann   123", "T00005      "),
+        ("H  240131001", "D  Ann   {:03}", "T  000005123"),
+        ("1  240131", "6  Ann   {:03}", "9  000005"),
+    ],
+)
+def test_header_and_trailer_records_are_no_rows(cut, first, record, last):
+    text = "\n".join([first, *map(record.format, range(5)), last, ""])
+    with pytest.raises(BadFile, match=r"--skip-lines 1.*--skip-footer"):
+        cut(text)
+    assert [(reject.line, "trailer" in reject.reason) for reject in cut(text, skip_lines=1).rejects] == [(7, True)]
+    assert len(cut(text, skip_lines=1, skip_footer=1).rows) == 5
+
+
+def test_a_heading_that_repeats_is_no_row_and_a_name_like_a_mark_is(cut):
+    result = cut("id name days\n1  Ann   123\nT  Bo    456\nid name days\nEND      789\n")
+    assert (result.lines, result.rejected) == ([2, 3, 5], [4])
+
+
+def test_zeros_pad_a_column_that_is_stated_to_be_a_number(db):
+    text, options = "001 0012,50\n+20 0001,25-\n000 -000,10\n", {"widths": "id=3,sum=9"}
+    assert "--type id=integer" in db.load(text, table="codes", **options).notes[0]
+    db.load(text, type={"id": "integer", "sum": "decimal"}, **options)
+    assert db.sql("select id, cast(sum as float) from t order by id") == [(0, -0.1), (1, 12.5), (20, -1.25)]
+    db.load("007     1,50\n", "next.dat", **options)
+    assert "--type id=integer" in db.rejects()[0][1]
+
+
+def test_a_csv_among_fixed_width_files_is_refused(sqlite):
+    with pytest.raises(BadFile, match="',' between its fields"):
+        sqlite.load("id,name,days\n1,Ann,2\n", widths=WIDTHS)
+
+
 def test_lines_above_and_below_the_records(cut):
     text = "REPORT\nID Name  DAY\n--- ---- ---\n1  Ann   123\nTOTAL 1\n"
     result = cut(text, skip_lines=1, skip_footer=1)
@@ -72,6 +117,9 @@ def test_lines_above_and_below_the_records(cut):
     ("text", "options", "error", "message"),
     [
         ("1  Ann   12345\n", {}, BadFile, "up to 14 characters, and --widths adds up to 12"),
+        ("1  Ann   123" * 3, {}, BadFile, "fold -w 12"),
+        ("1  Ann  012\n2  Bo   345\n3  Cy   067\n", {"widths": "id=3,name=5,days=4"}, BadFile, "all have 11"),
+        ("1  Ann   123\n".encode("cp037"), {}, BadFile, "--encoding"),
         ("1  Ann   123" * 20_000, {"max_record": "100kB"}, BadFile, "no line breaks"),
         (b"1  Ann   123\n2  \xc5sa   456\n", {}, BadFile, "line 2.*--encoding"),
         ("", {"widths": "a=999999999"}, UsageError, "adds up to over"),

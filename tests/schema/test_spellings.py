@@ -8,7 +8,7 @@ import pyarrow as pa
 import pytest
 
 from ladle.destinations.postgres.dialect import PostgresDialect
-from ladle.errors import UsageError
+from ladle.errors import Ambiguous, UsageError
 from ladle.options import Options
 from ladle.schema import numbers, patterns
 from ladle.schema.advice import types_reading
@@ -56,7 +56,8 @@ def test_a_pattern_reads_what_python_does_and_nothing_else(pattern):
     places = [(text, rng.randrange(len(text))) for text in texts * 5]
     damaged = [text[:at] + rng.choice(["", *"01239 -x"]) + text[at + rng.randrange(2) :] for text, at in places]
     for text, found in zip(damaged, patterns.read(pa.array(damaged), pattern).to_pylist(), strict=True):
-        assert found in (None, by_python(text, pattern), by_python(text.removesuffix("0"), pattern)), text
+        in_micros = text.removesuffix("0") if pattern.endswith("%f") else text
+        assert found in (None, by_python(text, pattern), by_python(in_micros, pattern)), text
 
 
 @pytest.mark.parametrize(
@@ -74,6 +75,11 @@ def test_a_pattern_reads_what_python_does_and_nothing_else(pattern):
             "timestamp:%d.%m.%Y %I:%M:%S.%f %p",
             {"1.2.2024 12:00:01.5\u202fam": datetime(2024, 2, 1, 0, 0, 1, 500000)},
             ["1.2.2024 13:00:00.0 PM", "1.2.2024 1:00:60.0 PM", "1.2.2024 1:00:00.1234567 PM"],
+        ),
+        (
+            "timestamptz:%F %T.%f%z",
+            {"2024-01-31 10:30:00.250000000+01": datetime(2024, 1, 31, 9, 30, 0, 250000, UTC)},
+            ["2024-01-31 10:30:00.250000001+01"],
         ),
         ("timestamp:%Y%m%d %H %Z", {"20240131 09 GMT": datetime(2024, 1, 31, 9)}, ["20240131 09 CET"]),
         (
@@ -108,6 +114,9 @@ def test_a_pattern_reads_what_python_does_and_nothing_else(pattern):
                 "+ 5 zł": "5",
                 "\N{MINUS SIGN}¥9": "-9",
                 "N/A": None,
+                "$007": "7",
+                "0000.50+": "0.50",
+                "\N{EN DASH}$5": "-5",
             },
             ["$5K", "5M$", "5 MIO", "5 CR", "50¢", "$1,20", "$5-$10", "(-$5)", "--5", "$", "-", "12%", "($5"],
         ),
@@ -141,6 +150,20 @@ def test_the_timezone_places_wall_times_and_shows_instants():
     found = read(["1.7.24 12", "31.3.24 02"], "timestamptz:%d.%m.%y %H", **oslo)
     assert found == [datetime(2024, 7, 1, 10, tzinfo=UTC), MISFIT]
     assert read(["0"], "timestamp:epoch", **oslo) == [datetime(1970, 1, 1, 1)]
+
+
+@pytest.mark.parametrize("zone", ["Z", " UTC", " GMT", "+00:00"])
+@pytest.mark.parametrize("options", [{}, {"timezone": "Europe/Oslo"}])
+def test_a_pattern_that_spells_out_utc_is_in_utc(zone, options):
+    found = read([f"2024-01-31T09:30{zone}"], f"timestamptz:%FT%R{zone}", **options)
+    assert found == [datetime(2024, 1, 31, 9, 30, tzinfo=UTC)]
+
+
+def test_one_currency_does_not_settle_the_thousands_of_another(sqlite):
+    with pytest.raises(Ambiguous, match=r"1\.200 €"):
+        sqlite.load("id,c\n1,$1.50\n2,1.200 €\n", type={"c": "decimal:money"})
+    sqlite.load("id,c\n1,$1.50\n2,$1.200\n", type={"c": "decimal:money"})
+    assert sqlite.column("select c from t") == [1.5, 1.2]
 
 
 def test_moving_the_point_is_exact():
@@ -231,7 +254,7 @@ PRICE = Column("c", Kind.DECIMAL, "numeric(6,2)", precision=6, scale=2)
                 "0000-00-00": "--null-words",
             },
         ),
-        (DAY, "date:%Y%m%d", None, {"20240230": "no such day", "2024131": "not spelled as %Y%m%d"}),
+        (DAY, "date:%Y%m%d", None, {"20240230": "no such day", "2024131": "not spelled", "00000000": "null-words"}),
         (
             Column("c", Kind.TIMESTAMP, "timestamp(0)", scale=0),
             "",

@@ -13,7 +13,7 @@ from ladle.schema.columns import DATETIMES, NUMBERS, Column, Kind
 from ladle.schema.convert import Rules, quoted
 from ladle.schema.datetimes import DAY_FIRST, LIKE_A_DATETIME, MONTH_FIRST
 from ladle.schema.evidence import Evidence, Example, Facts
-from ladle.schema.numbers import COMMA, POINT, Shape
+from ladle.schema.numbers import COMMA, PADDED_NUMBER, POINT, Shape
 from ladle.spellings import MONEY
 
 _NEGATED = {fact.NEGATED.format(shape): shape for shape in Shape}
@@ -70,6 +70,9 @@ def choose(facts: Facts, context: Context) -> Choice:
         return _marked_as_text(facts, types)
     if family == "text":
         first = families[0][0]
+        if context.rules.options.widths and re.fullmatch(PADDED_NUMBER, first.value):
+            kind = Kind.DECIMAL if {POINT, COMMA} & set(first.value) else Kind.INTEGER
+            return Choice(Kind.TEXT, Text(cited(first), " may be a code"), surprising=True, types=(kind,))
         is_stand_in = len(families) > 1 and _STAND_IN.fullmatch(first.value)
         if types or is_stand_in or _ALMOST_A_NUMBER.fullmatch(first.value):
             is_date = not types[0].startswith(Kind.DECIMAL) if types else _first(facts, _FAMILIES["dates"])
@@ -114,7 +117,12 @@ def as_declared(column: Column, facts: Facts, rules: Rules) -> Column | None:
 def style_for(kind: Kind, facts: Facts, context: Context) -> str | None:
     """Return the decimal mark or day order of a column whose type is given, or None if it needs neither."""
     if kind in NUMBERS:
-        return _decimal_mark(_signed(facts), context, kind)
+        mark = _decimal_mark(_signed(facts), context, kind)
+        # One currency's way of writing says nothing of another's.
+        is_unsure = len(currencies(facts)) > 1 and not context.rules.options.decimal_mark
+        if is_unsure and (either := facts.get(fact.THREE_DIGITS.format(mark or POINT))):
+            raise _thousands_or_fraction(either)
+        return mark
     if kind not in DATETIMES:
         return None
     rules = context.rules
@@ -152,6 +160,11 @@ def _marked_as_text(facts: Facts, types: tuple[str, ...]) -> Choice:
         kind = Kind.INTEGER if re.fullmatch(r"-?\d{1,18}", first.value.strip()) else Kind.DECIMAL
         return Choice(Kind.TEXT, "the workbook stores numbers in it as text", surprising=True, types=(kind,))
     return Choice(Kind.TEXT, "the file marks values in it as text", surprising=bool(types), types=types)
+
+
+def currencies(facts: Facts) -> list[Example]:
+    """Return the first amount of each currency, in the file's order."""
+    return sorted(example for name, example in facts.items() if name.startswith(fact.CURRENCY))
 
 
 def first_negated(facts: Facts) -> Example | None:
@@ -231,8 +244,12 @@ def _decimal_mark(facts: Facts, context: Context, kind: Kind | None) -> str | No
         commas_are_clear = thousands_are_likely or Shape.AMBIGUOUS_COMMA not in facts
         if commas_are_clear and (fractions_are_likely or Shape.AMBIGUOUS_POINT not in facts):
             return None
+    raise _thousands_or_fraction(either)
+
+
+def _thousands_or_fraction(example: Example) -> AmbiguousValues:
     marks = Message(Way("decimal_mark", POINT), " or ", Way("decimal_mark", COMMA))
-    raise AmbiguousValues(cited(either), " may hold thousands or a fraction; give ", marks)
+    return AmbiguousValues(cited(example), " may hold thousands or a fraction; give ", marks)
 
 
 def _datetime(facts: Facts, context: Context) -> Choice:

@@ -17,6 +17,7 @@ from ladle.schema.choice import (
     as_declared,
     choose,
     cited,
+    currencies,
     expects_decimal_commas,
     first_negated,
     may_be_codes,
@@ -351,9 +352,8 @@ class Planner:
             notes.append(f"{name}: NaN is loaded as NULL, first on line {facts[fact.NAN].line}.")
         if kind in (Kind.DECIMAL, Kind.FLOAT) and (negated := first_negated(facts)):
             notes.append(Text(f"{name}: ", cited(negated), " is read as negative."))
-        currencies = sorted(example for each, example in facts.items() if each.startswith(fact.CURRENCY))
-        if len(currencies) > 1:
-            both = Message(cited(currencies[0]), " and ", cited(currencies[1]))
+        if len(amounts := currencies(facts)) > 1:
+            both = Message(cited(amounts[0]), " and ", cited(amounts[1]))
             notes.append(Text(f"{name}: ", both, " name their currency differently. Only the amounts are loaded."))
         return _joined(*notes)
 
