@@ -107,7 +107,7 @@ class Planner:
         options = self.rules.options
         if not evidence and self.existing is not None:
             return Plan([])
-        evidence = self._under_one_name(self._without_parents(evidence))
+        evidence = self._under_one_name(self.without_parents(evidence))
         names = [name for name, facts in evidence.items() if facts or name not in self.unnamed]
         self._find("exclude", options.exclude, names)
         renamed = self._renamed(names)
@@ -142,7 +142,7 @@ class Planner:
                 self.plan(evidence)
         if not evidence:
             return others
-        evidence = self._without_parents(evidence)
+        evidence = self.without_parents(evidence)
         wanted = self.wanted(name for name, facts in evidence.items() if facts or name not in self.unnamed)
         columns = {column.name: column for column in self.existing or ()}
         targets = {name: column.name for name, column in self.match(wanted).items()} if columns else wanted
@@ -236,13 +236,14 @@ class Planner:
                 pairs[first], pairs[second] = pairs[second], pairs[first]
         return {name: columns[pairs[target]] for name, target in wanted.items() if target in pairs}
 
+    def without_parents(self, evidence: Evidence) -> Evidence:
+        """Return the evidence with the table's columns in place of each flattened object that is always null."""
+        return without_null_parents(evidence, self.existing or (), self.rules.options) if self.has_parents else evidence
+
     def _renamed(self, names: Iterable[str]) -> dict[str, str]:
         """Return the new name of each of these that has one."""
         rename = self.rules.options.rename
         return {name: rename[given] for given, name in _pair_up(rename, names).items()}
-
-    def _without_parents(self, evidence: Evidence) -> Evidence:
-        return without_null_parents(evidence, self.existing or (), self.rules.options) if self.has_parents else evidence
 
     def _under_one_name(self, evidence: Evidence) -> Evidence:
         """Join the facts of a column that some files have under its old name, and some under its new one."""
