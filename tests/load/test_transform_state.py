@@ -39,3 +39,9 @@ def test_a_read_and_a_batch_transform_are_checked_too(sqlite):
 def test_the_mode_that_the_error_names_keeps_the_first_record_of_each_key(sqlite):
     sqlite.load("id,name\n1,a\n2,b\n1,c\n", mode="add-missing", key="id")
     assert sqlite.sql("select * from t order by id") == [(1, "a"), (2, "b")]
+
+
+def test_a_transform_may_fill_the_same_dict_for_each_row(sqlite):
+    shared = {}
+    sqlite.load(numbered(5), transform=lambda row: shared.update(row) or shared)
+    assert sqlite.ids() == list(range(5))

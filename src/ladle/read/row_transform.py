@@ -78,7 +78,7 @@ class RowTransform:
                 result = function(row)
                 if type(result) is dict and number not in parts:
                     # ladle: ignore[unbounded-accumulator] the rows are one slice of a batch
-                    pending.append(result)
+                    pending.append(result if result is row else result.copy())  # it may fill one dict again
                     continue
                 rows = self._rows_of(result)
                 rows = self._rejected_row(number, rows) if number in parts else rows
