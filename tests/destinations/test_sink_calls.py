@@ -61,6 +61,24 @@ def test_a_batch_is_not_delivered_until_the_future_that_write_returns_is_done(fi
         ladle.load(file, Handing())
 
 
+@pytest.mark.filterwarnings("ignore:coroutine")
+def test_an_async_write_that_would_wait_for_its_own_loop_is_refused(file):
+    class Inner(ladle.Sink):
+        name = "inner"
+
+        async def write(self, batch):
+            pass
+
+    class Outer(ladle.Sink):
+        name = "outer"
+
+        async def write(self, batch):
+            ladle.load(batch.rows, Inner())
+
+    with pytest.raises(ladle.UsageError, match="to_thread"):
+        ladle.load(file, Outer())
+
+
 def test_async_calls_share_one_loop_over_retries_and_loads_and_beside_the_callers_own(file):
     class Gathering(ladle.Sink):
         name, batch_size, concurrency = "out", 10, 3

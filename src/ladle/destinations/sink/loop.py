@@ -7,8 +7,11 @@ from collections.abc import Awaitable
 from functools import lru_cache
 from typing import TypeVar
 
+from ladle.errors import UsageError
+
 T = TypeVar("T")
 
+_THREAD = "ladle-sink-loop"
 _starting = threading.Lock()
 
 
@@ -21,6 +24,8 @@ def wait_for(call: Awaitable[T]) -> T:
         except BaseException as error:  # SystemExit would end the loop
             return error
 
+    if threading.current_thread().name == _THREAD:
+        raise UsageError("An async write that loads into an async sink would wait for itself. Use asyncio.to_thread.")
     with _starting:
         loop = _loop_of(os.getpid())
     future = asyncio.run_coroutine_threadsafe(guarded(), loop)
@@ -37,5 +42,5 @@ def wait_for(call: Awaitable[T]) -> T:
 def _loop_of(process: int) -> asyncio.AbstractEventLoop:
     """It lasts as long as the process, since a sink's client is bound to the loop on which it was first used."""
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="ladle-sink-loop", daemon=True).start()
+    threading.Thread(target=loop.run_forever, name=_THREAD, daemon=True).start()
     return loop
