@@ -61,13 +61,12 @@ def test_a_batch_is_not_delivered_until_the_future_that_write_returns_is_done(fi
         ladle.load(file, Handing())
 
 
-@pytest.mark.filterwarnings("ignore:coroutine")
 def test_an_async_write_that_would_wait_for_its_own_loop_is_refused(file):
     class Inner(ladle.Sink):
         name = "inner"
 
-        async def write(self, batch):
-            pass
+        def write(self, batch):
+            return asyncio.Future()
 
     class Outer(ladle.Sink):
         name = "outer"
