@@ -132,6 +132,7 @@ class Comparison:
             sample = state.sample or sample
         given = {*reader.sampled_names(planner, list(state.evidence)).values()}
         given.update(map(loosely, (*reader.origin_columns, *options.exclude, *state.evidence)))
+        given.update(map(loosely, planner.without_parents(state.evidence)))
         if not self.table:
             return Contents(sample, recent, {name for load in self._staged for name in load.filled} - given)
         if options.widen and self.context.order.is_late(self.file.source):
