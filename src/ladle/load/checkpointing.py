@@ -7,7 +7,7 @@ from contextlib import closing
 from dataclasses import replace
 from enum import Enum, auto
 
-from ladle.checkpoints import Checkpoint, Position, Route, Sample, Status, Survey, digest_of
+from ladle.checkpoints import Checkpoint, Due, Position, Route, Sample, Status, Survey, digest_of
 from ladle.destinations.base import Destination
 from ladle.errors import Refused
 from ladle.load.comparison import Comparison
@@ -233,6 +233,8 @@ def _of_this_run(comparison: Comparison, checkpoint: Checkpoint) -> Checkpoint:
         runs=list(dict.fromkeys([checkpoint.run, *checkpoint.runs]))[:_MAX_RUNS],
         excess=None,
         owner=context.owner,
+        # A replace is whole once it is published, so its steps are then due before any newer file may be listed.
+        due=(Due.SQL if context.options.is_whole and context.owner else Due.OTHER_FILES).value,
         group=comparison.candidate.group,
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from ladle.checkpoints import Checkpoint, Due
+from ladle.checkpoints import Checkpoint
 from ladle.destinations.base import Written
 from ladle.destinations.sql.merge import MergeStage
 from ladle.errors import Refused
@@ -181,9 +181,6 @@ def check_replacement(context: LoadContext, name: str, new: Counts, first_reject
 
 
 def _finish(context: LoadContext, files: Files, checkpoints: Iterable[Checkpoint]) -> dict[Source, FileSummary]:
-    # A replace is whole once it is published, so its steps are due before any newer file may be listed.
-    if context.options.is_whole and context.owner:
-        checkpoints = (replace(checkpoint, due=Due.SQL.value) for checkpoint in checkpoints)
     return {files[load.id]: outcomes.loaded(files[load.id], load) for load in context.ledger.finish_all(checkpoints)}
 
 

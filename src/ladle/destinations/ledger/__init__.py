@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ladle.bounded import chunks
-from ladle.checkpoints import Due, digest_of
+from ladle.checkpoints import digest_of
 from ladle.checkpoints.checkpoint import LOST, Checkpoint, Status
 from ladle.destinations.address import Address
 from ladle.destinations.base import TableName, Waiting
@@ -172,11 +172,9 @@ class Ledger(CheckpointStore):
         self._update("status = 'replaced', step = step + 1", condition, *values)
 
     def mark_renaming(self, checkpoint_ids: Iterable[str]) -> None:
-        """After a kill the mark alone finishes these loads, so it also says that a replace's steps are due."""
-        owed = f"case when owner <> '' then {Due.SQL:d} else due end"
-        due = owed if self.connection.options.is_whole else "due"
+        """After a kill, the mark alone finishes these loads."""
         for some in chunks(checkpoint_ids, _IDS_PER_STATEMENT):
-            self._update(f"status = '{stored.RENAMING}', due = {due}", f"id in ({marks(some)})", *some)
+            self._update(f"status = '{stored.RENAMING}'", f"id in ({marks(some)})", *some)
 
     def settle_renaming(self, was_renamed: bool) -> None:
         status = Status.FINISHED if was_renamed else Status.OPEN
