@@ -4,6 +4,7 @@ import gzip
 import io
 import math
 import signal
+import socket
 import sqlite3
 import subprocess
 import sys
@@ -13,10 +14,12 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from enum import Enum
+from http.client import HTTPResponse
 from pathlib import Path
 from uuid import UUID
 
 import duckdb
+import httpx
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -192,6 +195,7 @@ def at_its_end():
         ([{"id": 1}], {"separator": ";"}, "separator is not for rows"),
         ([{"id": 1}], {"table": None}, "Name it with table"),
         ([{"id": 1}], {"on_progress": True}, "takes a function"),
+        (httpx.Response(200, content=b"id\n1\n"), {}, "read takes no size"),
         (at_its_end(), {}, r"seek\(0\)"),
         (io.StringIO("id\n1\n"), {"encoding": "cp1252"}, "open as text"),
     ],
@@ -205,6 +209,19 @@ def test_a_wrong_argument_is_told_what_is_taken(source, options, words):
 def test_a_value_that_cannot_be_stored_names_its_row(row):
     with pytest.raises(ladle.BadFile, match="Row 2 of Python data"):
         ladle.load([{"a": 1}, row], "out.db", table="t")
+
+
+@pytest.mark.parametrize("wrap", [lambda response: response, io.TextIOWrapper])
+@pytest.mark.parametrize(
+    "rest", [b"Content-Length: 7\r\n\r\nid\n1\n", b"Transfer-Encoding: chunked\r\n\r\n5\r\nid\n1\n\r\n"]
+)
+def test_a_response_that_breaks_off_loads_nothing(wrap, rest):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        theirs.sendall(b"HTTP/1.1 200 OK\r\n" + rest)
+        (response := HTTPResponse(ours)).begin()
+    with response, pytest.raises(ladle.SourceError, match=r"broke off|IncompleteRead"):
+        ladle.load(wrap(response), "out.db", table="t")
 
 
 def test_endless_rows_stop_at_max_file():

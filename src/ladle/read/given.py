@@ -77,7 +77,7 @@ def recognise(source: Any) -> list[str] | Rows | OpenFile | Pages:
         )
     if is_arrow(source):
         return Rows(source)
-    if hasattr(source, "readline") or (hasattr(source, "read") and not _has_batches(source)):
+    if hasattr(source, "read") and (hasattr(source, "readline") or not _has_batches(source)):
         return OpenFile(source)
     if isinstance(source, Mapping | bytes | bytearray | memoryview) or not isinstance(source, Iterable):
         raise UsageError(f"The source is of type {type(source).__name__}. {_TAKEN}{_advice(source)}")

@@ -83,6 +83,9 @@ def _blocks(given: OpenFile, options: Options) -> Iterator[bytes]:
         except UnicodeError:
             raise _undecodable(given) from None
         block = read()
+    # A response of urllib ends quietly when its connection breaks, and keeps the number of bytes that it was promised.
+    if hasattr(raw := getattr(given.file, "buffer", given.file), "getheader") and getattr(raw, "length", 0):
+        raise SourceError(f"{given.name} broke off before its Content-Length. Fetch it again, or give ladle the URL.")
 
 
 def _read(given: OpenFile) -> str | bytes:
@@ -90,7 +93,10 @@ def _read(given: OpenFile) -> str | bytes:
         block = given.file.read(BLOCK_BYTES)
     except UnicodeError:
         raise _undecodable(given) from None
-    except (OSError, EOFError, ValueError) as error:
+    except TypeError:
+        kind = type(given.file).__name__
+        raise UsageError(f"The source is a {kind}, whose read takes no size. Give an open file, or a URL.") from None
+    except Exception as error:  # each library has its own for a stream that breaks off
         cause = getattr(error, "strerror", None) or type(error).__name__
         raise SourceError(
             f"Cannot read {given.name}: {cause}. Check that it is whole, and open for reading."
