@@ -123,3 +123,9 @@ def test_rejects_are_exported_and_load_with_the_same_options(postgres, kind):
     admin.export_rejects(postgres.url, out := io.StringIO())
     postgres.load(out.getvalue().replace("-7,", "7,"), "fixed.jsonl", **options)
     assert postgres.sql("select * from t") == [(7, date(2020, 1, 2), {"k": 1})]
+
+
+def test_a_night_on_which_an_object_is_always_null_lacks_no_column(sqlite):
+    sqlite.load('{"id": 1, "who": {"name": "Ann"}}\n', "a.jsonl", flatten=True)
+    sqlite.load('{"id": 2, "who": null}\n', "b.jsonl", flatten=True)
+    assert sqlite.sql("select * from t") == [(1, "Ann"), (2, None)]

@@ -101,6 +101,16 @@ def test_a_name_that_sqlite_keeps_for_itself_fails_alone(sqlite):
     assert ("SQLite's own" in summary.failed[0].reason, loaded(sqlite)) == (True, {"a": [0]})
 
 
+def test_an_option_about_a_column_holds_for_the_tables_that_have_it(sqlite):
+    late = "".join(f'{{"id": {number}}}\n' for number in range(99_000)) + '{"id": 0, "SSN": "1"}\n'
+    members = {"a.csv": "id,Day,ssn\n1,20240131,2\n", "b.csv": "no,x\n2,y\n", "c.jsonl": late}
+    path = sqlite.file(zipped(members), "all.zip")
+    assert len(load(sqlite, path, exclude=["snn"]).failed) == 3
+    load(sqlite, path, type={"day": "date:%Y%m%d", "id": "text"}, exclude=["ssn"], rename={"no": "id"})
+    found = [sqlite.sql(f"select * from {table} limit 1") for table in "abc"]
+    assert found == [[("1", "2024-01-31")], [("2", "y")], [("0",)]]
+
+
 def test_member_and_sheet_narrow_the_choice(sqlite):
     load(sqlite, sqlite.file(zipped(TWO), "a.zip"), member="*.csv")
     book = sqlite.file(workbook(hidden=["c"], a=[1], b=[2], c=[3]), "a.xlsx")

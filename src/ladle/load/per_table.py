@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,9 +14,9 @@ from ladle.load.outcomes import not_loaded
 from ladle.messages import Option, Text, Value, Way
 from ladle.options import Options
 from ladle.read.input import LiveSource
-from ladle.read.parts import Part, may_hold_several, parts_of
+from ladle.read.parts import Part, columns_among, may_hold_several, parts_of
 from ladle.report import PLACEHOLDER, Counts, FileSummary, Progress, Summary, Watcher
-from ladle.schema.names import fold, shorten
+from ladle.schema.names import fold, loosely, shorten
 from ladle.sources import Source
 from ladle.sources.finding import MAX_FILES
 from ladle.sources.naming import series_of
@@ -57,6 +57,15 @@ class Target(NamedTuple):
         if self.options.is_whole or not others:  # otherwise the load reports it, and loads the other files
             for error in filter(None, (part.error for part in self.parts)):
                 raise error
+
+    def columns_among(self, names: Set[str]) -> set[str] | None:
+        """Return those of the loose names that stand for its columns, or None if a part cannot be read."""
+        try:
+            own = set[str]().union(*(columns_among(source, self.options, names) for source in self.sources))
+        except (SourceError, UsageError):  # its load says why
+            return None
+        pairs = ({loosely(old), loosely(new)} for old, new in self.options.rename.items())
+        return own.union(*(pair for pair in pairs if pair & own))
 
     def _same_name(self, *parts: Part) -> Refused:
         one, other = (f"{part.source.name} ({part.path})" if part.path else part.source.name for part in parts)
@@ -99,7 +108,29 @@ def split(sources: Sequence[Source], options: Options, address: Address | None =
         Target(parts, replace(options, table=table, sheet=parts[0].sheet or options.sheet))
         for table, parts in tables.values()
     ]
-    return Split(targets, unopened)
+    return Split(_with_own_columns(targets, options), unopened)
+
+
+def _with_own_columns(targets: list[Target], options: Options) -> list[Target]:
+    """Leave out of each table's options the columns that only other tables have. One that none has is still a fault."""
+    named = set(map(loosely, (*options.type, *options.exclude, *options.rename, *options.rename.values())))
+    if not named or len(targets) < 2 or options.transform or options.batch_transform:
+        return targets
+    columns = [target.columns_among(named) for target in targets]
+    known = set[str]().union(*filter(None, columns))
+    return [
+        target if own is None else target._replace(options=_without_columns(target.options, known - own))
+        for target, own in zip(targets, columns, strict=True)
+    ]
+
+
+def _without_columns(options: Options, others: Set[str]) -> Options:
+    return replace(
+        options,
+        type={name: kind for name, kind in options.type.items() if loosely(name) not in others},
+        exclude=tuple(name for name in options.exclude if loosely(name) not in others),
+        rename={old: new for old, new in options.rename.items() if loosely(old) not in others},
+    )
 
 
 def _has_series(source: Source, sources: Sequence[Source]) -> bool:

@@ -1,18 +1,24 @@
 """The tables that a file holds: the members of an archive, the sheets of a workbook, or just one."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import closing
 from copy import copy
 from typing import NamedTuple
 
+from ladle.checkpoints import Position
 from ladle.errors import SourceError
 from ladle.options import Options
+from ladle.read.file import FileInput
+from ladle.read.input import Input
+from ladle.read.opening import RESIDENT_BYTES
+from ladle.schema.names import loosely
 from ladle.sources import Source
 from ladle.sources.base import Unreadable, check_size
 from ladle.sources.content import Content
 from ladle.sources.naming import is_archive_name, split_name
 from ladle.sources.spool import SharedSpools
+from ladle.units import MB
 
 _ONE_TABLE = re.compile(r"\.(csv|tsv|tab|txt|json|jsonl|ndjson|parquet)")
 
@@ -61,6 +67,24 @@ def parts_of(source: Source, options: Options, unpacked: SharedSpools, *, is_alo
             yield from parts_of(inner, options, unpacked, is_alone=False)
         except SourceError as error:
             yield Part(inner, split_name(member.filename)[0], error=error)
+
+
+def columns_among(source: Source, options: Options, wanted: Set[str]) -> set[str]:
+    """Return those of the loose names that the file has as columns. In JSON, that may take a pass over all of it."""
+    found = set[str]()
+
+    def report(file: Input) -> None:
+        if source.on_spool:
+            source.on_spool(source.name, file.bytes_done())
+
+    with FileInput(source, options, RESIDENT_BYTES, report) as file, closing(file.chunks(Position(), MB)) as chunks:
+        for chunk in chunks:
+            rows = chunk.parse().rows
+            found |= wanted & set(map(loosely, rows.schema.names))
+            if found == wanted or (rows and not file.layout.keyed):
+                break
+            report(file)
+    return found
 
 
 def _sheets(whole: Part, content: Content, options: Options, is_alone: bool) -> list[Part]:

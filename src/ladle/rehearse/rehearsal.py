@@ -81,6 +81,7 @@ def _of_one_table(plan: Plan, sources: list[Source]) -> tuple[Plan, list[Source]
     target.check()
     chosen = {name: escape(value) for name in ("table", "sheet") if (value := getattr(target.options, name))}
     options = {**plan.flow.options, **chosen}
+    options |= {name: getattr(target.options, name) for name in ("type", "exclude", "rename")}
     if members := (source := max(target.sources, key=_size)).members:
         options["member"] = escape(members[-1].path)
     return replace(plan, flow=replace(plan.flow, options=options)), [source]
