@@ -7,7 +7,7 @@ from itertools import repeat
 import pytest
 
 import ladle
-from ladle import BadFile, Pages, Refused, Stopped, UsageError
+from ladle import BadFile, Oversize, Pages, Refused, Stopped, UsageError
 from ladle.load.run import load
 from ladle.options import Options
 from ladle.report import Outcome
@@ -107,6 +107,7 @@ def test_the_cursor_of_empty_pages_is_stored(sqlite):
         ([([{"id": 1}], 1), ([{"id": 2}], 1)], Refused, "had given before"),
         ([([{"id": 1}], page % 3) for page in range(20)], Refused, "had given before"),
         ([([{"id": 1}], None), ([], None), ([{"id": 2}], None)], Refused, "other rows follow"),
+        ((([], page) for page in range(10**9)), Refused, "empty pages in a row"),
         ([(({"id": "x" * 1000} for _ in iter(int, 1)), 1)], BadFile, "max_page"),
         ([([{"id": 1}], date.min)], UsageError, "JSON cannot hold"),
         ([[{"id": 1}, {"id": 2}]], UsageError, "yield a pair"),
@@ -118,6 +119,15 @@ def test_a_faulty_feed_loads_nothing_and_leaves_nothing_behind(sqlite, pages, er
         ladle.load(Pages("crm", lambda cursor: pages, max_page="1MB"), sqlite.url, table="t")
     run(sqlite, Api(1))
     assert sqlite.ids() == list(range(10))
+
+
+def test_max_file_limits_what_all_runs_have_fetched_and_a_higher_one_continues(sqlite):
+    api = Api(20)
+    for _ in range(3):
+        with pytest.raises(Oversize, match="max-file"):
+            run(sqlite, api, max_file=1000)
+    run(sqlite, api)
+    assert sqlite.ids() == list(range(200))
 
 
 def test_a_single_page_loads_from_a_loop_that_would_start_over(sqlite):

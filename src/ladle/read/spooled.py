@@ -84,7 +84,7 @@ def _blocks(given: OpenFile, options: Options) -> Iterator[bytes]:
             raise _undecodable(given) from None
         block = read()
     # A response of urllib ends quietly when its connection breaks, and keeps the number of bytes that it was promised.
-    if hasattr(raw := getattr(given.file, "buffer", given.file), "getheader") and getattr(raw, "length", 0):
+    if hasattr(raw := getattr(given.file, "buffer", given.file), "getheader") and getattr(raw, "length", None):
         raise SourceError(f"{given.name} broke off before its Content-Length. Fetch it again, or give ladle the URL.")
 
 

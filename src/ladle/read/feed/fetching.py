@@ -16,6 +16,8 @@ NO_CURSOR = "null"
 _MAX_CURSOR_BYTES = 16 * KB
 _MAX_IDLE_PAGES = 10
 """After so many empty pages in a row with the same cursor, the feed has nothing new for now."""
+_MAX_EMPTY_PAGES = 1000
+"""In a row, with other cursors. An API that counts pages gives such ones for ever."""
 _YIELDS = "It has to yield a pair for each page: the rows, such as a list of dicts, and the next cursor."
 
 
@@ -31,32 +33,49 @@ def fetch(feed: Pages, cursor: str, lines: RowLines, *, must_end: bool) -> Gener
     pages = feed.pages(json.loads(cursor))
     if not isinstance(pages, Iterable):
         raise UsageError(f"The function of {feed.name} returned {type(pages).__name__}. {_YIELDS}")
-    # Remembering the cursor of pages 1, 2, 4, 8, ... catches a cycle of any length.
-    landmark, idle, before_rows = cursor, 0, None
     with closing(pages) if hasattr(pages, "close") else nullcontext():  # type: ignore[type-var]
         checked = (_checked(feed, number, given, lines) for number, given in enumerate(pages, 1))
-        for number, page in enumerate(checked, 1):
-            if page.cursor == NO_CURSOR:
-                if cursor == NO_CURSOR:
-                    _check_only_page(feed, page, checked)
-                yield page
-                return
-            if page.cursor == cursor and not page.lines:
-                if (idle := idle + 1) < _MAX_IDLE_PAGES:
-                    continue
-                if must_end:
-                    raise Refused(f"{feed.name} keeps giving empty pages, so it may not be whole. End it with None.")
-                return
-            if page.lines and before_rows is None:  # a function that ignores its cursor gets back to this one
-                before_rows = cursor
-            if page.cursor in (cursor, landmark, before_rows):
-                raise Refused(
-                    f"Page {number:,} of {feed.name} gave a cursor that it had given before, so rows would come twice."
-                    " Start from the cursor that is given, and yield that of the next page, or None after the last."
-                )
-            yield page
+        yield from _without_loops(feed, cursor, _until_the_end(feed, cursor, checked, must_end))
+
+
+def _until_the_end(feed: Pages, cursor: str, pages: Iterator[Fetched], must_end: bool) -> Iterator[tuple[int, Fetched]]:
+    """Yield each page that is not idle, with its number."""
+    idle = 0
+    for number, page in enumerate(pages, 1):
+        if page.cursor == NO_CURSOR:
+            if cursor == NO_CURSOR:
+                _check_only_page(feed, page, pages)
+            yield number, page
+            return
+        if page.lines or page.cursor != cursor:
+            yield number, page
             cursor, idle = page.cursor, 0
-            landmark = cursor if number.bit_count() == 1 else landmark
+        elif (idle := idle + 1) == _MAX_IDLE_PAGES:
+            if must_end:
+                raise Refused(f"{feed.name} keeps giving empty pages, so it may not be whole. End it with None.")
+            return
+
+
+def _without_loops(feed: Pages, cursor: str, pages: Iterator[tuple[int, Fetched]]) -> Iterator[Fetched]:
+    """Raise where the pages would repeat, or never end."""
+    landmark = cursor  # that of page 1, 2, 4, 8, ..., which catches a cycle of any length
+    before_rows, last_with_rows = None, 0  # a function that ignores its cursor gets back to the one before its rows
+    for number, page in pages:
+        if page.lines:
+            before_rows, last_with_rows = before_rows or cursor, number
+        elif number - last_with_rows > _MAX_EMPTY_PAGES:
+            raise Refused(
+                f"{feed.name} gave over {_MAX_EMPTY_PAGES:,} empty pages in a row. Return after the last page, or, if"
+                " rows do follow, leave the empty ones out."
+            )
+        if page.cursor != NO_CURSOR and page.cursor in (cursor, landmark, before_rows):
+            raise Refused(
+                f"Page {number:,} of {feed.name} gave a cursor that it had given before, so rows would come twice."
+                " Start from the cursor that is given, and yield that of the next page, or None after the last."
+            )
+        yield page
+        cursor = page.cursor
+        landmark = cursor if number.bit_count() == 1 else landmark
 
 
 def _check_only_page(feed: Pages, first: Fetched, later: Iterator[Fetched]) -> None:

@@ -31,6 +31,7 @@ from ladle.read.input import Input, InputChunk, LiveSource
 from ladle.read.live import ENDED, LiveInput
 from ladle.read.pages import Pages
 from ladle.read.row_lines import RowLines
+from ladle.sources.base import check_size
 from ladle.units import MB
 
 _NO_END = 2**62
@@ -174,9 +175,10 @@ class FeedInput(LiveInput):
         at = _after(last) if last else _page_start(start)
         if at == self.source.fetched_to or at.cursor.state == ENDED:
             return
-        cursor = at.cursor.state or NO_CURSOR
+        cursor, self._fetched_bytes = at.cursor.state or NO_CURSOR, self._spool.size()
         with closing(fetch(self.source.pages, cursor, self._lines, must_end=self._options.is_whole)) as pages:
             for lines, following in pages:
+                check_size(self.name, self._fetched_bytes + len(lines), self._options.max_file)
                 page = StoredPage(at.offset, at.cursor.line, at.cursor.state, following, lines)
                 self._spool.add(page, self._lines.saved_types())
                 at, self._fetched_bytes = _after(page), self._fetched_bytes + len(lines)

@@ -47,6 +47,10 @@ class PageSpool:
             found = self._db.execute("select * from pages where start <= ? order by start desc limit 1", [offset])
             return next(map(StoredPage._make, found), None)
 
+    def size(self) -> int:
+        with self._explained():
+            return int(self._db.execute("select total(length(lines)) from pages").fetchone()[0])
+
     def types(self) -> bytes | None:
         with self._explained():
             return next((schema for (schema,) in self._db.execute("select schema from types limit 1")), None)
