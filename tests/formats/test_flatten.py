@@ -1,5 +1,6 @@
 import io
 import json
+import random
 from datetime import date
 
 import pyarrow as pa
@@ -129,3 +130,15 @@ def test_a_night_on_which_an_object_is_always_null_lacks_no_column(sqlite):
     sqlite.load('{"id": 1, "who": {"name": "Ann"}}\n', "a.jsonl", flatten=True)
     sqlite.load('{"id": 2, "who": null}\n', "b.jsonl", flatten=True)
     assert sqlite.sql("select * from t") == [(1, "Ann"), (2, None)]
+
+
+@pytest.mark.parametrize("odd", [None, {}, "Ann", {"name": {"first": "A"}}, {"home": None}, {"home": {}}, {"new": 1}])
+@pytest.mark.parametrize("options", [{}, {"type": {"who_home": "json"}}])
+def test_long_runs_give_what_single_records_do(tmp_path, odd, options):
+    rng = random.Random(str(odd))
+    records = [{"id": number, "who": {"name": "Bo", "home": {"zip": "1", "at": [{}]}}} for number in range(400)]
+    for record in rng.sample(records[200:], 4):
+        record["who"] = odd
+    del records[300]["who"]
+    (path := tmp_path / "a.jsonl").write_text(lines(*records))
+    assert read(path, flatten=True, **options) == read(path, 1, flatten=True, **options)

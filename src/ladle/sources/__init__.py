@@ -113,6 +113,9 @@ def check_names(names: Sequence[str]) -> None:
                 " or pipe the data in and give - as the source."
             )
         if scheme and public_name(name).endswith(f"://{_HIDDEN}"):
-            raise UsageError(f"A source's {scheme} URL is malformed. In a password, write / ? # as %2F %3F %23.")
+            raise UsageError(
+                f"A source's {scheme} URL is malformed. Write it as {scheme}://HOST[:PORT]/PATH and, in a password,"
+                " write / ? # as %2F %3F %23."
+            )
         if (advice := SCHEMES[scheme].login_advice) and holds_secret(name):
             raise UsageError(f"{public_name(name)} takes no user, password or query. {advice}")

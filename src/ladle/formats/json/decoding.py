@@ -11,6 +11,7 @@ import msgspec
 
 from ladle.formats.json.batch import ABSENT, END_OF_VALUE, Rows
 from ladle.formats.json.flatten import Flattener
+from ladle.formats.json.structs import ObjectType
 from ladle.formats.json.syntax import PastLimit, compact
 
 _BORDER = 10**8 + randbelow(9 * 10**8)
@@ -33,8 +34,8 @@ class RunDecoder:
         """`columns` has one key for each column, in their order, and grows as the file is read."""
         self._columns, self._flattener = columns, flattener
         self._is_dense = False
-        self._struct: Any = None
-        self._struct_keys, self._decoder = 0, _DICTS
+        self._type: ObjectType | None = None
+        self._typed_keys, self._decoder = 0, _DICTS
 
     def decode(self, records: Sequence[Any]) -> Rows | None:
         """Return the records' rows, or None unless each is valid and has some known keys, none of them twice."""
@@ -45,7 +46,7 @@ class RunDecoder:
         return self._decode(b"[0%b%b0]" % (_BETWEEN, lines.replace(b"\n", _BETWEEN)), count)
 
     def _decode(self, text: bytes, count: int) -> Rows | None:
-        as_structs = self._is_dense and count >= _MIN_STRUCTS and self._make_struct()
+        as_structs = self._is_dense and count >= _MIN_STRUCTS and self._make_type()
         try:
             text = compact(text)
             if len(text) > 5 * _MAX_KEYS and text.count(b'":') > _MAX_KEYS:
@@ -56,7 +57,10 @@ class RunDecoder:
             _check_no_key_repeats(items, text)
             rows, values = (self._of_structs if as_structs else self._of_dicts)(items[2:-1:2])
         except (ValueError, KeyError, TypeError, RecursionError, PastLimit):
-            return None
+            if not (as_structs and self._flattener):
+                return None
+            self._is_dense = False  # a key that has both objects and other values fits no struct
+            return self._decode(text, count)
         self._is_dense = count * len(self._columns) < _MAX_KEYS_PER_MEMBER * values
         return rows
 
@@ -73,25 +77,35 @@ class RunDecoder:
         return Rows(sizes, columns, values), len(columns)
 
     def _of_structs(self, records: list[Any]) -> tuple[Rows, int]:
-        values = END_OF_VALUE.join(chain.from_iterable(map(msgspec.structs.astuple, records)))
+        assert self._type
+        if self._flattener:
+            found = dict(self._type.columns(records))
+            numbers, rows = array("I", found), zip(*found.values(), strict=True)
+        else:
+            numbers, rows = array("I", self._columns.values()), map(msgspec.structs.astuple, records)
+        values = END_OF_VALUE.join(chain.from_iterable(rows))
         absent = values.count(ABSENT) if ABSENT in values else 0
-        if absent and self._struct() in records:
+        if absent and self._type.empty in records:
             raise ValueError("an empty record")
-        columns = array("I", self._columns.values()) * len(records)
-        return Rows(array("I", [len(self._columns)]) * len(records), columns, values), len(columns) - absent
+        if self._flattener and _has_object(values):
+            opened = (found.get(column, ()) for path, column in self._columns.items() if self._flattener.opens(path))
+            if _has_object(END_OF_VALUE.join(chain.from_iterable(opened))):
+                raise ValueError("an object is yet to be flattened")
+        sizes = array("I", [len(numbers)]) * len(records)
+        return Rows(sizes, numbers * len(records), values), len(numbers) * len(records) - absent
 
-    def _make_struct(self) -> bool:
+    def _make_type(self) -> bool:
         """Make a type with a field for each key, and return whether that could be done."""
-        if self._struct_keys != len(self._columns):
-            self._struct, self._struct_keys = None, len(self._columns)
-            if not self._flattener and not any(map(_NEEDS_ESCAPE.search, self._columns)):  # msgspec refuses those
-                fields = {f"column_{number}": key for key, number in self._columns.items()}
-                specs = [(field, msgspec.Raw, msgspec.Raw(ABSENT)) for field in fields]
-                self._struct = msgspec.defstruct(
-                    "Row", specs, rename=fields, forbid_unknown_fields=True, omit_defaults=True, gc=False
-                )
-                self._decoder = msgspec.json.Decoder(list[self._struct | int])  # type: ignore[name-defined]
-        return self._struct is not None
+        if self._typed_keys != len(self._columns):
+            self._type, self._typed_keys = None, len(self._columns)
+            if not any(map(_NEEDS_ESCAPE.search, self._columns)):  # msgspec refuses those
+                self._type = ObjectType(self._columns)
+                self._decoder = msgspec.json.Decoder(list[self._type.struct | int])  # type: ignore[name-defined]
+        return self._type is not None
+
+
+def _has_object(values: bytes) -> bool:
+    return values.startswith(b"{") or END_OF_VALUE + b"{" in values
 
 
 def _split(text: bytes) -> dict[str, Any]:

@@ -19,7 +19,7 @@ Members = Mapping[str, Any]
 class Flattener:
     def __init__(self, options: Options) -> None:
         rules = Flattening(options)
-        self._opens = lru_cache(MAX_COLUMNS)(lambda path: rules.opens(path.split(STEP)))
+        self.opens = lru_cache(MAX_COLUMNS)(lambda path: rules.opens(path.split(STEP)))
 
     def leaves(self, members: Members, split: Callable[[bytes], Members]) -> dict[str, bytes]:
         """Return the values by path. `split` gives an object's members. An object with none counts as null."""
@@ -30,7 +30,7 @@ class Flattener:
     def _add(self, flat: dict[str, bytes], members: Members, split: Callable[[bytes], Members], prefix: str) -> None:
         for key, raw in members.items():
             path, value = prefix + key, bytes(raw)
-            if value[0] != _BRACE or not self._opens(path):
+            if value[0] != _BRACE or not self.opens(path):
                 flat[path] = value
             elif inner := split(value):
                 self._add(flat, inner, split, path + STEP)
