@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 
 import duckdb
 import pyarrow as pa
@@ -11,9 +12,9 @@ from ladle.destinations.base import Waiting
 from ladle.destinations.duckdb.catalog import Relation
 from ladle.destinations.duckdb.connection import CONFIG, LIBRARY_BYTES, DuckDBConnection, memory_share
 from ladle.destinations.duckdb.dialect import DuckDBDialect
-from ladle.destinations.sql.source import Fetched, Field, SortKey, SqlSource, Typed
+from ladle.destinations.sql.source import Fetched, Field, Query, SortKey, SqlSource, Typed, outside_the_calendar
 from ladle.options import Options
-from ladle.schema.columns import Column, Kind
+from ladle.schema.columns import DATETIMES, Column, Kind
 from ladle.schema.origin import Origin
 
 _TYPES = {
@@ -25,6 +26,7 @@ _TYPES = {
     Kind.TIMESTAMPTZ: pa.timestamp("us", "UTC"),
     Kind.BINARY: pa.binary(),
 }
+_IS_TABLE = "select 1 from duckdb_tables() where schema_name = ? and table_name = ? limit 1"
 
 
 class _Connection(DuckDBConnection):
@@ -59,6 +61,10 @@ class DuckDBSource(SqlSource):
     def not_null(self, table: Relation) -> set[str]:
         return {name for each in table.constraints if each.kind in ("NOT NULL", "PRIMARY KEY") for name in each.columns}
 
+    def row_id(self, table: Relation) -> Column | None:
+        is_table = self.connection.query(_IS_TABLE, [table.name.schema or "main", table.name.name])
+        return Column("rowid", Kind.INTEGER, "BIGINT") if is_table else None
+
     def field(self, column: Column) -> Field:
         name = self.named(column)
         if column.kind in _TYPES:
@@ -67,12 +73,20 @@ class DuckDBSource(SqlSource):
 
     def sort_key(self, table: Relation, column: Column) -> SortKey:
         name = self.named(column)
-        if column.kind in (Kind.TEXT, Kind.JSON) or _is_nested(column):
+        if column.kind in (Kind.TEXT, Kind.JSON) or _is_nested(column) or column.declared.startswith("UNION"):
             return SortKey(f'({name}::varchar collate "C")', Field(f"{name}::varchar"), self.literal)
         return SortKey(name, Field(f"{name}::varchar"), lambda text: f"cast({self.literal(text)} as {column.declared})")
 
-    def tie_breaker(self, table: Relation) -> str:
-        return f"md5(row({', '.join(map(self.named, table.columns))})::varchar)"
+    def tie_breaker(self, table: Relation, columns: Sequence[Column]) -> str:
+        return f"md5(row({', '.join(map(self.named, columns))})::varchar)"
+
+    def misfit(self, column: Column) -> str | None:
+        if column.declared in ("TIMESTAMP_NS", "UBIGINT", "HUGEINT", "UHUGEINT"):
+            return None
+        return outside_the_calendar(self.named(column)) if column.kind in DATETIMES else ""
+
+    def declared(self, column: Column) -> Column:
+        return super().declared(replace(column, kind=Kind.JSON) if _is_nested(column) else column)
 
     def size_of(self, column: Column) -> str:
         return f"{'octet_length' if column.kind is Kind.BINARY else 'strlen'}({self.field(column).sql})"
@@ -80,8 +94,8 @@ class DuckDBSource(SqlSource):
     def literal(self, text: str) -> str:
         return f"({' || chr(0) || '.join(map(super().literal, text.split(chr(0))))})"
 
-    def fetch(self, fields: Sequence[Field], rows: str, max_row_bytes: int | None = None) -> list[Fetched]:
-        found = self.connection.table(f"select {', '.join(field.sql for field in fields)} {rows}")
+    def fetch(self, fields: Sequence[Field], query: Query) -> list[Fetched]:
+        found = self.connection.table(f"select {', '.join(field.sql for field in fields)} {query.rows}")
         return [Fetched.of(column.combine_chunks()) for column in found.columns]
 
     def typed(self, column: Column, values: pa.Array) -> Typed:

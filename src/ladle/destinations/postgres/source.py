@@ -12,19 +12,31 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+import psycopg
 import pyarrow as pa
 import pyarrow.compute as pc
 import stringzilla
 
 from ladle.destinations.address import Address
-from ladle.destinations.base import Waiting
+from ladle.destinations.base import Table, TableName, Waiting
 from ladle.destinations.postgres.catalog import Relation
 from ladle.destinations.postgres.connection import PostgresConnection
 from ladle.destinations.sql.connection import Row
-from ladle.destinations.sql.source import Fetched, Field, SortKey, SqlSource, Typed, chained, grouped
+from ladle.destinations.sql.source import (
+    Fetched,
+    Field,
+    Query,
+    SortKey,
+    SqlSource,
+    Typed,
+    chained,
+    grouped,
+    outside_the_calendar,
+)
+from ladle.messages import Message, Way
 from ladle.options import Options
 from ladle.schema.cells import as_array, every_byte, keep, may_hold
-from ladle.schema.columns import Column, Kind
+from ladle.schema.columns import DATETIMES, Column, Kind
 from ladle.schema.origin import Origin
 from ladle.units import MB
 
@@ -32,23 +44,32 @@ from ladle.units import MB
 _SETTINGS = (
     "set transaction read only",
     "set local datestyle = iso",
-    "set local intervalstyle = iso_8601",
-    "set local timezone = utc",
     "set local extra_float_digits = 3",
     "set local bytea_output = hex",
     "set local jit = off",
-    "set local enable_sort = off",  # with stale statistics, each page might else sort all the rest
     "set local work_mem = '64MB'",  # the largest page, which the server would else pass through a file
 )
-# A parent's index says nothing of the rows of tables that inherit from it.
+_SPELLINGS = ("set local intervalstyle = iso_8601", "set local timezone = utc")
+"""Not for a view or under row security, whose `created_at::date` must give what it gives in any other session."""
+_BY_INDEX = "set local enable_sort = off"
+"""With stale statistics, each page might else sort all the rest."""
+# A parent's index says nothing of the rows of tables that inherit from it. Nor does one count that tells values apart
+# which their column takes for equal.
 _UNIQUE_KEYS = """
     select indexrelid, attname::text from pg_index join pg_class on pg_class.oid = indrelid
-    cross join unnest(indkey[0:indnkeyatts - 1]) with ordinality as part (number, place)
+    cross join unnest(indkey[0:indnkeyatts - 1], indcollation[:], indclass[:])
+        with ordinality as part (number, compared_in, class, place)
     left join pg_attribute on attrelid = indrelid and attnum = number
+        and (attcollation = compared_in or (select collisdeterministic from pg_collation where oid = attcollation))
+        and not exists (select from pg_opclass join pg_type on pg_type.oid = atttypid
+            where pg_opclass.oid = class and typname = 'citext' and opcintype <> atttypid)
     where indrelid = ? and indisunique and indisvalid and indpred is null
         and (relkind = 'p' or not exists (select from pg_inherits where inhparent = indrelid))
     order by not indisprimary, indnkeyatts, indexrelid, place"""
 _NOT_NULL = "select attname::text from pg_attribute where attrelid = ? and attnum > 0 and attnotnull"
+_FORBIDDEN = """
+    select attname::text from pg_attribute where attrelid = ? and attnum > 0 and not attisdropped
+        and not has_column_privilege(attrelid, attnum, 'select') order by attnum"""
 
 _INSTANT = pa.timestamp("us", "UTC")
 _SENT_BY = {
@@ -72,19 +93,43 @@ _TYPES = {
 _INTEGERS = {2: ("h", pa.int16()), 4: ("i", pa.int32()), 8: ("q", pa.int64())}
 _UNLIKELY = f"\x02{secrets.token_urlsafe(9)}"
 """Stands for NULL among text. No table holds it, since each process makes up its own."""
+_FALSE = b"\0"
 _DAYS_TO_2000 = 10_957
 """PostgreSQL counts from that year, and Arrow from 1970."""
 
 
+class _Connection(PostgresConnection):
+    def _translate(self, error: psycopg.Error, writes_rows: bool) -> Exception:
+        said = error.diag.message_primary or ""
+        if error.sqlstate in ("22021", "22P05"):
+            return self.failure(
+                said, Message("Fix the text that has it, or leave its column out with ", Way("exclude"))
+            )
+        if "ordering operator" in said:
+            return self.failure(said, Message("Name a column of another type with ", Way("order_by")))
+        return super()._translate(error, writes_rows)
+
+
 class PostgresSource(SqlSource):
-    connection_class, nulls_first = PostgresConnection, False
-    can_leave_out_rows = True
-    connection: PostgresConnection
+    connection_class, nulls_first = _Connection, False
+    connection: _Connection
 
     def __init__(self, address: Address, options: Options, waiting: Waiting) -> None:
         settings = {"target_session_attrs": "any", **address.settings}  # a standby will do
         super().__init__(replace(address, settings=settings), options, waiting)
-        self._unclear, self._is_warm = set[Field](), False
+        self._settings, self._unclear, self._is_warm = [*_SETTINGS], set[Field](), False
+
+    def describe(self, name: TableName) -> Table | None:
+        table: Relation | None = self.catalog.describe(name)
+        if table and table.kind != "v" and not self.hides_rows(table):
+            self._settings = [*_SETTINGS, *_SPELLINGS]
+        return table
+
+    def forbidden_columns(self, table: Relation) -> list[str]:
+        return [name for (name,) in self.connection.query(_FORBIDDEN, [table.oid])]
+
+    def hides_rows(self, table: Relation) -> bool:
+        return not table.readable and bool(self.connection.value(f"select row_security_active({table.oid:d})"))
 
     def unique_keys(self, table: Relation) -> list[list[str]]:
         return grouped(self.connection.query(_UNIQUE_KEYS, [table.oid]))
@@ -113,30 +158,55 @@ class PostgresSource(SqlSource):
         sql = name if base == column.declared else f"{name}::{base}"
         return SortKey(sql, Field(text), lambda value: f"{self.literal(value)}::{base}")
 
-    def tie_breaker(self, table: Relation) -> str:
-        return """(md5(row(t.*)::text) collate "C")"""
+    def tie_breaker(self, table: Relation, columns: Sequence[Column]) -> str:
+        return f"""(md5(row({", ".join(map(self.named, columns))})::text) collate "C")"""
+
+    def is_null(self, sql: str) -> str:
+        return f"({sql} is not distinct from null)"  # IS NULL also holds for a composite value whose parts are NULL
+
+    def misfit(self, column: Column) -> str | None:
+        if column.kind is Kind.DECIMAL:
+            return f"{self.named(column)} = 'NaN'" if column.precision else None
+        return outside_the_calendar(self.named(column)) if column.kind in DATETIMES else ""
 
     def literal(self, text: str) -> str:
         return "E" + super().literal(text.replace("\\", "\\\\"))
 
-    def query(self, sql: str) -> list[Row]:
-        self.connection.defer(*_SETTINGS)
-        return self.connection.query(sql)
+    def query(self, values: str, query: Query) -> list[Row]:
+        self._prepare(query)
+        return super().query(values, query)
 
-    def fetch(self, fields: Sequence[Field], rows: str, max_row_bytes: int | None = None) -> list[Fetched]:
-        inner = ", ".join(f"{field.sql} as f{at}" for at, field in enumerate(fields))
+    def fetch(self, fields: Sequence[Field], query: Query) -> list[Fetched]:
+        found = self._fetch(fields, query, "true")
+        assert found
+        return found
+
+    def fetch_if_small(self, fields: Sequence[Field], query: Query, max_row_bytes: int) -> list[Fetched] | None:
         sizes = [f"coalesce(octet_length(f{at}), 0)" for at, field in enumerate(fields) if field.has_any_length]
-        small = f"where {chained('+', sizes)} <= {max_row_bytes:d}" if sizes and max_row_bytes else ""
+        return self._fetch(fields, query, f"{chained('+', sizes or ['0'])} <= {max_row_bytes:d}")
+
+    def _fetch(self, fields: Sequence[Field], query: Query, fits: str) -> list[Fetched] | None:
+        inner = ", ".join(f"{field.sql} as f{at}" for at, field in enumerate(fields))
+        # The OFFSET keeps the server from working out `fits` again for each column.
+        page = f"select *, {fits} as fits from (select {inner} {query.rows}) page offset 0"
         for _ in range(len(fields) + 1):  # each further round gives up the quick way for a field
             ways = [_Joining(field, field not in self._unclear) for field in fields]
             outer = ", ".join(way.sql(f"f{at}") for at, way in enumerate(ways))
-            count, *joined = self._binary_row(f"select count(*), {outer} from (select {inner} {rows}) page {small}")
+            self._prepare(query)
+            count, all_fit, *joined = self._binary_row(f"select count(*), bool_and(fits), {outer} from ({page}) page")
+            if all_fit == _FALSE:
+                return None
             pairs, number = list(zip(ways, joined, strict=True)), int.from_bytes(count)
             if not (unclear := {way.field for way, data in pairs if not way.is_clear(data, number)}):
                 self._warm_up(sum(map(len, joined)))
                 return [Fetched(partial(way.split, data, number), len(data)) for way, data in pairs]
             self._unclear |= unclear
         raise self.connection.failure("its answer cannot be taken apart")
+
+    def _prepare(self, query: Query) -> None:
+        self.connection.defer(*self._settings)
+        if not query.may_sort:
+            self.connection.defer(_BY_INDEX)
 
     def typed(self, column: Column, values: pa.Array) -> Typed:
         is_no_number = column.kind is Kind.DECIMAL and may_hold(values, b"NaN")
@@ -154,7 +224,7 @@ class PostgresSource(SqlSource):
     def _binary_row(self, sql: str) -> list[bytes]:
         """Return the values of a query's one row just as they were sent, with nothing for NULL."""
         # Only a cursor gives them to a message of several statements, which takes a single round trip.
-        self.connection.defer(*_SETTINGS, f"declare page binary no scroll cursor for {sql}")
+        self.connection.defer(f"declare page binary no scroll cursor for {sql}")
         result = self.connection.run("fetch page").pgresult
         assert result
         return [result.get_value(0, at) or b"" for at in range(result.nfields)]
@@ -172,7 +242,7 @@ class _Joining(NamedTuple):
 
     def sql(self, name: str) -> str:
         if self.field.has_any_length:
-            return f"string_agg(coalesce({name}, '{_UNLIKELY}'), '{self.separator}')"
+            return f"string_agg(coalesce({name}, '{_UNLIKELY}'), '{self.separator}') filter (where fits)"
         values = f"string_agg({_SENT_BY[self.field.type]}({name}), null)"
         flags = f"string_agg(case when {name} is null then bytea '0' else '1' end, null)"
         return values if self.is_quick else f"{flags} || coalesce({values}, '')"

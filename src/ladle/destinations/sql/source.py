@@ -1,5 +1,6 @@
 """A table that is read, over a connection that cannot write. Each database has a subclass in its `source.py`."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from itertools import groupby
@@ -62,6 +63,15 @@ class SortKey(NamedTuple):
     """Turns that value's text into SQL."""
 
 
+class Query(NamedTuple):
+    """Some rows of the table `t`."""
+
+    rows: str
+    """SQL from FROM to LIMIT."""
+    may_sort: bool = False
+    """The index that finds them may not give their order."""
+
+
 class SqlSource(ABC):
     """Raises what its connection raises."""
 
@@ -69,8 +79,7 @@ class SqlSource(ABC):
     nulls_first: ClassVar[bool]
     """Where the database's indexes have NULL."""
     sorts_by_index: ClassVar[bool] = True
-    can_leave_out_rows: ClassVar[bool] = False
-    """Whether `fetch` heeds `max_row_bytes`, which spares a query for the sizes."""
+    max_page_rows: ClassVar[int] = sys.maxsize
     held_bytes = 16 * MB
     """The memory that it takes in a process which has another database's driver already."""
 
@@ -96,6 +105,18 @@ class SqlSource(ABC):
     @abstractmethod
     def not_null(self, table: Any) -> set[str]: ...
 
+    def row_id(self, table: Any) -> Column | None:
+        """Return the hidden column that numbers the rows, if the table can be read by one."""
+        return None
+
+    def forbidden_columns(self, table: Any) -> list[str]:
+        """Return the columns that the catalog lists, but that this user may not read."""
+        return []
+
+    def hides_rows(self, table: Any) -> bool:
+        """Return whether row security keeps some rows from this user."""
+        return False
+
     @abstractmethod
     def field(self, column: Column) -> Field: ...
 
@@ -103,8 +124,11 @@ class SqlSource(ABC):
     def sort_key(self, table: Any, column: Column) -> SortKey: ...
 
     @abstractmethod
-    def tie_breaker(self, table: Any) -> str:
-        """Return an expression of text that is equal in two rows only if all their values are."""
+    def tie_breaker(self, table: Any, columns: Sequence[Column]) -> str:
+        """Return an expression of text that is equal in two rows only if their values in those columns are."""
+
+    def is_null(self, sql: str) -> str:
+        return f"({sql} is null)"
 
     def declared(self, column: Column) -> Column:
         """Return the column's kind, with its size as a number if the database holds its values to that."""
@@ -115,6 +139,13 @@ class SqlSource(ABC):
             return Column(column.name, kind, column.declared, precision=column.precision, scale=column.scale or 0)
         return Column(column.name, kind, column.declared, integers=column.integers, single=column.single)
 
+    def misfit(self, column: Column) -> str | None:
+        """Return a condition for the values that the declared kind cannot hold.
+
+        It is empty if there can be none, and None if only reading the values tells.
+        """
+        return None
+
     def size_of(self, column: Column) -> str:
         """Return SQL for the bytes of a value whose field has any length."""
         return f"octet_length({self.field(column).sql})"
@@ -122,12 +153,15 @@ class SqlSource(ABC):
     def literal(self, text: str) -> str:
         return "'" + text.replace("'", "''") + "'"
 
-    def query(self, sql: str) -> list[Row]:
-        return self.connection.query(sql)
+    def query(self, values: str, query: Query) -> list[Row]:
+        return self.connection.query(f"select {values} {query.rows}")
 
     @abstractmethod
-    def fetch(self, fields: Sequence[Field], rows: str, max_row_bytes: int | None = None) -> list[Fetched]:
-        """Return each field's values for the rows, which are SQL from FROM to LIMIT."""
+    def fetch(self, fields: Sequence[Field], query: Query) -> list[Fetched]: ...
+
+    def fetch_if_small(self, fields: Sequence[Field], query: Query, max_row_bytes: int) -> list[Fetched] | None:
+        """Return None if a row may be larger. A server that can tell spares a round trip for the sizes."""
+        return None
 
     def typed(self, column: Column, values: pa.Array) -> Typed:
         if values.type != pa.string() or column.kind in (Kind.TEXT, Kind.OTHER):
@@ -141,6 +175,11 @@ def grouped(parts: Sequence[Row]) -> list[list[str]]:
     """Return the columns of each index, given pairs of an index and a column. Those on an expression are left out."""
     keys = ([name for _, name in group] for _, group in groupby(parts, itemgetter(0)))
     return [key for key in keys if all(key)]
+
+
+def outside_the_calendar(sql: str) -> str:
+    """Return a condition for dates that are infinite or may have no year of four digits."""
+    return f"{sql} < '0001-01-03' or {sql} > '9999-12-31 23:59:59.999999+00'"
 
 
 def chained(operator: str, terms: Sequence[str]) -> str:

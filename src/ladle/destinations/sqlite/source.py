@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.destinations.base import Table, TableName
-from ladle.destinations.sql.source import Fetched, Field, SortKey, SqlSource, Typed, chained, grouped
+from ladle.destinations.sql.source import Fetched, Field, Query, SortKey, SqlSource, Typed, chained, grouped
 from ladle.destinations.sqlite.connection import SQLiteConnection
 from ladle.schema.cells import all_match, keep, per_distinct
 from ladle.schema.columns import DATETIMES, Column, Kind
@@ -25,9 +25,9 @@ _UNIQUE_KEYS = """
     where list."unique" and not list.partial order by list.origin <> 'pk', list.name, info.seqno"""
 _NOT_NULL = f'select name from pragma_table_info(?1) where "notnull" union all {_ROWID}'
 _COLLATION = """
-    select iif(count(distinct upper(info.coll)) = 1, min(info.coll), '')
+    select case count(distinct upper(info.coll)) when 0 then '' when 1 then min(info.coll) else 'binary' end
     from pragma_index_list(?1) as list, pragma_index_xinfo(list.name) as info
-    where list."unique" and info.key and info.name = ?2"""
+    where info.key and info.name = ?2 and list."unique" = ?3"""
 _HIDDEN = "select name from pragma_table_xinfo(?) where hidden = 1"
 _HAS_ROWID = "select 1 from pragma_table_list(?) where type = 'table' and not wr"
 
@@ -55,7 +55,7 @@ class SQLiteSource(SqlSource):
     def describe(self, name: TableName) -> Table | None:
         """A virtual table's hidden columns are its controls, and hold no data."""
         hidden, table = {column for (column,) in self.connection.query(_HIDDEN, [name.name])}, super().describe(name)
-        return table and replace(table, columns=[column for column in table.columns if column.name not in hidden])
+        return table and replace(table, columns=[_as_meant(each) for each in table.columns if each.name not in hidden])
 
     def unique_keys(self, table: Table) -> list[list[str]]:
         query, name = self.connection.query, [table.name.name]
@@ -64,31 +64,37 @@ class SQLiteSource(SqlSource):
     def not_null(self, table: Table) -> set[str]:
         return {name for (name,) in self.connection.query(_NOT_NULL, [table.name.name])}
 
+    def row_id(self, table: Table) -> Column | None:
+        has_one = self.connection.query(_HAS_ROWID, [table.name.name])
+        return Column("rowid", Kind.INTEGER, "INTEGER") if has_one else None
+
     def field(self, column: Column) -> Field:
         """NULL has a letter too, since the driver types a column by its first rows."""
         name = self.named(column)
+        text_tag = f"iif(json_valid({name}), 'j', 't')" if column.kind is Kind.JSON else "'t'"
         return Field(
-            f"case typeof({name}) when 'text' then 't' || {name} when 'integer' then 'i' || {name} when 'null' then 'n'"
-            f" when 'real' then 'r' || quote({name}) else 'b' || lower(hex({name})) end"
+            f"case typeof({name}) when 'text' then {text_tag} || {name} when 'integer' then 'i' || {name}"
+            f" when 'null' then 'n' when 'real' then 'r' || quote({name}) else 'b' || lower(hex({name})) end"
         )
 
     def sort_key(self, table: Table, column: Column) -> SortKey:
-        """Values that a unique index tells apart must not be equal in the column's own collation."""
-        collation = self.connection.value(_COLLATION, [table.name.name, column.name]) or "binary"
+        """Use an index's collation. Values that a unique one tells apart must not be equal in it."""
+        found = (self.connection.value(_COLLATION, [table.name.name, column.name, unique]) for unique in (1, 0))
+        collation = next(filter(None, found), "binary")
         return SortKey(
             f"{self.named(column)} collate {self.quote(collation)}", self.field(column), self._tagged_literal
         )
 
-    def tie_breaker(self, table: Table) -> str:
-        if self.connection.query(_HAS_ROWID, [table.name.name]):
+    def tie_breaker(self, table: Table, columns: Sequence[Column]) -> str:
+        if self.row_id(table):
             return "format('%020d', t._rowid_)"
-        return chained("||", [f"hex({self.field(column).sql}) || ','" for column in table.columns])  # it has no hash
+        return chained("||", [f"hex({self.field(column).sql}) || ','" for column in columns])  # it has no hash
 
     def size_of(self, column: Column) -> str:
         return f"octet_length({self.named(column)}) * {2 if column.kind is Kind.BINARY else 1}"
 
-    def fetch(self, fields: Sequence[Field], rows: str, max_row_bytes: int | None = None) -> list[Fetched]:
-        found = self.connection.table(f"select {', '.join(field.sql for field in fields)} {rows}")
+    def fetch(self, fields: Sequence[Field], query: Query) -> list[Fetched]:
+        found = self.connection.table(f"select {', '.join(field.sql for field in fields)} {query.rows}")
         columns = (column.combine_chunks().cast(pa.string()) for column in found.columns)
         return [Fetched.of(keep(values, pc.not_equal(values, "n"))) for values in columns]
 
@@ -97,6 +103,8 @@ class SQLiteSource(SqlSource):
         tags = pc.utf8_slice_codeunits(values, 0, 1)
         texts = pc.binary_replace_slice(values, 0, 1, "")
         found = set(tags.drop_null().unique().to_pylist())
+        if column.kind is Kind.JSON and found <= {"j", "i", "r"}:
+            return Typed(Origin.JSON, texts)
         if found == {"b"}:
             return Typed(Origin.LITERAL, per_distinct(texts, bytes.fromhex, pa.binary()))
         if found == {"i"}:
@@ -120,8 +128,12 @@ class SQLiteSource(SqlSource):
 
     def _tagged_literal(self, tagged: str) -> str:
         tag, text = tagged[0], tagged[1:]
-        if tag == "t":
+        if tag in "tj":
             return f"({self.literal(text)})"
         if tag == "b":
             return f"x{self.literal(text)}"
         return f"(0 + {self.literal(text)})"
+
+
+def _as_meant(column: Column) -> Column:
+    return replace(column, kind=Kind.JSON) if column.declared.upper() in ("JSON", "JSONB") else column

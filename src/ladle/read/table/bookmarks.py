@@ -96,15 +96,29 @@ class Bookmark:
     """The rows with the highest value so far."""
     ended: bool = False
     """A run ended here."""
+    first: Stretch = field(default_factory=Stretch)
+    """The row with the lowest value, when it was read."""
 
     def extended(self, page: Page, *, since: bool) -> "Bookmark":
         if not since:
             return Bookmark(self.whole.extended(page, page.values))
         values, value = page.keys[0], page.end.key[0]
         if value is None:
-            return Bookmark(nulls=self.nulls.extended(page), last=self.last)
+            return replace(self, nulls=self.nulls.extended(page), ended=False)
         last = self.last if self.last and self.last.value == value else Ties.of(value)
-        return Bookmark(nulls=self.nulls, last=last.extended(page[first_true(pc.equal(values, values[-1])) :]))
+        last = last.extended(page[first_true(pc.equal(values, values[-1])) :])
+        first = self.first if self.first.rows else Stretch().extended(page[:1], page[:1].values)
+        return replace(self, last=last, ended=False, first=first)
+
+    def has_started_over(self, pager: Pager, max_bytes: int) -> bool:
+        """Return whether the table now ends before the last value, and starts as low as it did, but with another row.
+
+        Neither deleting the newest rows nor deleting the oldest looks like that.
+        """
+        highest, lowest = self.last and self.last.value, self.first.end.key[0] if self.first.rows else None
+        if highest is None or lowest is None or pager.has_rows(">=", highest) or not pager.has_rows("<=", lowest):
+            return False
+        return not self.first.is_start_of(pager.pages(Place([None]), max_bytes))
 
     def new_rows(self, page: Page) -> list[int] | None:
         value = page[:1].end.key[0]

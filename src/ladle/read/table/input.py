@@ -1,10 +1,13 @@
 """A table as an input. A cursor counts rows, and its state is a bookmark."""
 
 import json
+import re
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import repeat
 
@@ -13,19 +16,20 @@ import pyarrow as pa
 
 from ladle.bounded import map_threads
 from ladle.checkpoints import Checkpoint, Match, Position, Status
-from ladle.errors import BadFile, Refused
+from ladle.destinations.base import Table
+from ladle.destinations.sql.source import Query, chained
+from ladle.errors import BadFile, ConnectionLost, DestinationError, Refused
 from ladle.formats.base import Cursor, Layout, Records
 from ladle.formats.parquet.locations import BatchLocations
 from ladle.formats.parquet.values import to_column
-from ladle.messages import Option, Value, Way
+from ladle.messages import Option, Text, Value, Way
 from ladle.options import Options
 from ladle.read.input import Input, InputChunk
 from ladle.read.live import LiveInput
 from ladle.read.table.bookmarks import MAX_TIES, Bookmark, Stretch
 from ladle.read.table.paging import Page, Pager, Place
-from ladle.read.table.source import TableSource, as_source_errors
-from ladle.schema.columns import Column
-from ladle.schema.names import header_names
+from ladle.read.table.source import TableSource, as_source_errors, named_columns, read_columns
+from ladle.schema.origin import Origin
 from ladle.schema.typed_numbers import with_typed_numbers
 from ladle.units import KB
 
@@ -43,14 +47,27 @@ class TableInput(LiveInput):
     ) -> None:
         super().__init__(source, options, resident_bytes, reading)
         self.layout, self._order, self._done_bytes = _TableLayout(), source.order, 0
+        self._table = source.table
         self._recent = deque[tuple[Position, Page]](maxlen=0)
         with as_source_errors(), ExitStack() as stack:
             self._database = stack.enter_context(closing(source.connect(options)))
             table = source.describe(self._database)
-            self._pager = Pager(self._database, table, source.order, self.name)
+            self._columns, self._names = read_columns(table, options), list(named_columns(table))
+            self._pager = Pager(self._database, table.name, list(self._columns.values()), source.order, self.name)
+            self.layout.notes = list(self._notes(table))
             self._open = stack.pop_all()
-        self._columns = dict(zip(header_names([column.name for column in table.columns]), table.columns, strict=True))
         self.declared = {name: self._database.declared(column) for name, column in self._columns.items()}
+
+    def _notes(self, table: Table) -> Iterator[str]:
+        if self._database.hides_rows(table):
+            yield f"Row security is on for {self.name}, so only the rows that this user may see are read."
+        if self._options.since and _is_future(self._pager.highest()):
+            result = "misses new rows before it" if self._options.mode == "append" else "has to read all rows"
+            yield Text(
+                f"{self.name} has a date in the future in its column of ",
+                Option("since"),
+                f", so each later run {result}.",
+            )
 
     def close(self) -> None:
         self._open.close()
@@ -61,6 +78,22 @@ class TableInput(LiveInput):
 
     def describe(self) -> Mapping[str, str]:
         return {"format": "table", "order": ", ".join(self._order.names)}
+
+    def fits_declared_types(self) -> bool:
+        """The database looks for the few values that do not, which is many times quicker than reading them all."""
+        misfits = list(map(self._database.misfit, self._columns.values()))
+        if None in misfits:
+            return False
+        if not (conditions := [f"({each})" for each in misfits if each]):
+            return True
+        rows = f"from {self._database.quote(self._table)} t where {chained('or', conditions)} limit 1"
+        with as_source_errors():
+            try:
+                return not self._database.query("1", Query(rows, may_sort=True))
+            except ConnectionLost:
+                raise
+            except DestinationError:  # as when it takes longer than a statement may
+                return False
 
     def bytes_done(self, position: Position | None = None) -> int:
         return self._done_bytes
@@ -104,19 +137,38 @@ class TableInput(LiveInput):
         return InputChunk(start, self._position(start.offset + len(values[0]), after), size, 1, parse)
 
     def _parse(self, values: list[pa.Array], first_row: int) -> Records:
-        typed = list(map(self._typed, self._columns, self._columns.values(), values))
+        """A column that was not read is there too, with no values, for `exclude` to find."""
+        found = {name: self._typed(name, each, first_row) for name, each in zip(self._columns, values, strict=True)}
+        typed = [
+            found.get(name) or (Origin.LITERAL.field(name), pa.nulls(len(values[0]), pa.string()))
+            for name in self._names
+        ]
         rows = pa.record_batch([array for _, array in typed], schema=pa.schema(field for field, _ in typed))
         return Records(rows, BatchLocations(rows, first_row))
 
-    def _typed(self, name: str, column: Column, fetched: pa.Array) -> tuple[pa.Field, pa.Array]:
-        try:
-            origin, values, numbers = self._database.typed(column, fetched)
-            if values.type != pa.string():
-                return to_column(name, values)
+    def _typed(self, name: str, fetched: pa.Array, first_row: int) -> tuple[pa.Field, pa.Array]:
+        def attempt(fetched: pa.Array) -> tuple[pa.Field, pa.Array] | ValueError:
+            try:
+                origin, values, numbers = self._database.typed(self._columns[name], fetched)
+                if values.type != pa.string():
+                    return to_column(name, values)
+            except ValueError as error:
+                return error
             return with_typed_numbers(origin.field(name), values, numbers) if numbers else origin.field(name), values
-        except ValueError as error:
-            cause = f"The column {column.name} of {self.name} cannot be read: "
-            raise BadFile(cause, Value(str(error)), ". Fix the value, or read a view without it.") from None
+
+        if not isinstance(typed := attempt(fetched), ValueError):
+            return typed
+        row = bisect_left(
+            range(len(fetched)), True, key=lambda row: isinstance(attempt(fetched[: row + 1]), ValueError)
+        )
+        raise BadFile(
+            f"{self.name}, row {first_row + row:,} in the order of {', '.join(self._order.names)}: ",
+            f"the column {name} cannot be read: ",
+            Value(re.sub(r" at string index \d+", "", str(typed))),
+            ". Fix the value, or leave the column out with ",
+            Way("exclude", name),
+            ".",
+        )
 
     def _position(self, rows: int, mark: Bookmark) -> Position:
         state = json.dumps(msgspec.to_builtins(mark), separators=(",", ":"))
@@ -158,8 +210,10 @@ class TableInput(LiveInput):
         """Rows that are in stay as they were read. Those that would replace a table, or had rejects, are checked."""
         if load.position.cursor.state and load.position.digest != self._order.digest:
             return Match.DIFFERENT
+        since = self._options.since
         is_doubted = self._options.is_whole or (load.counts.rejected and not load.visible_rows)
-        is_same = not is_doubted or (not self._options.since and self._still_starts_with(load.position))
+        is_doubted = is_doubted or (self._order.is_by_row_id and not since)
+        is_same = not is_doubted or (not since and self._still_starts_with(load.position))
         return Match.LONGER if is_same else Match.DIFFERENT
 
     def match_finished(self, load: Checkpoint) -> Match:
@@ -167,9 +221,16 @@ class TableInput(LiveInput):
         since, appends = self._options.since, self._options.mode == "append"
         if load.position.digest != self._order.digest or not (since or appends):
             return Match.DIFFERENT
-        if not since and not self._still_starts_with(load.position):
+        if not (self._can_continue_since(load.position) if since else self._still_starts_with(load.position)):
             return Match.DIFFERENT
         return Match.SAME if appends and not self.has_more(load.position, _PEEK_BYTES) else Match.LONGER
+
+    def _can_continue_since(self, position: Position) -> bool:
+        mark = self._bookmark(position)
+        if self._options.mode != "append" and mark.last and _is_future(mark.last.value):
+            return False
+        with as_source_errors():
+            return not mark.has_started_over(self._pager, _PEEK_BYTES)
 
     def _still_starts_with(self, position: Position) -> bool:
         def pages() -> Iterator[Page]:
@@ -179,3 +240,9 @@ class TableInput(LiveInput):
 
         with as_source_errors():
             return self._bookmark(position).whole.is_start_of(pages())
+
+
+def _is_future(value: str | None) -> bool:
+    """Return whether a key is a date that no time zone has reached. SQLite's has a letter before it."""
+    found = re.match(r"t?(infinity$|\d{4}-\d\d-\d\d(?!.*BC))", value or "")
+    return bool(found and found[1] > f"{datetime.now(UTC) + timedelta(days=1):%Y-%m-%d}")

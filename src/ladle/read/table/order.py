@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from ladle.checkpoints import digest_of
 from ladle.destinations.base import Table
-from ladle.destinations.sql.source import Field, SortKey, SqlSource
+from ladle.destinations.sql.source import Field, Query, SortKey, SqlSource
 from ladle.errors import Refused, UsageError
-from ladle.messages import Option, Way
+from ladle.messages import Message, Option, Way
 from ladle.options import Options
-from ladle.schema.columns import Column
+from ladle.schema.columns import DATETIMES, Column, Kind
 from ladle.schema.names import fold
+
+_SPELLED_ONE_WAY = (Kind.INTEGER, Kind.DECIMAL, Kind.BOOLEAN, Kind.BINARY, *DATETIMES)
 
 
 class Step(NamedTuple):
@@ -29,24 +31,35 @@ class Order(NamedTuple):
     steps: list[Step]
     """One for each name and, where those may tie, one more that is equal only in identical rows."""
     digest: str
+    is_indexed: bool
+    """It is the order of a unique index."""
+    is_by_row_id: bool
+    """The database may number the rows anew."""
+    has_loose_since: bool
+    """The column of `since` may take different texts for equal, as `a` and `A`."""
 
     @property
     def may_repeat(self) -> bool:
         return len(self.steps) > len(self.names)
 
 
-def choose_order(source: SqlSource, table: Table, options: Options, name: str) -> Order:
-    """Order by `since`, then by `order_by`, and then by a unique key."""
+def choose_order(source: SqlSource, table: Table, read: Sequence[Column], options: Options, name: str) -> Order:
+    """Order by `since`, then by `order_by`, and then by a unique key. `read` are the columns that are loaded."""
     columns, not_null = {column.name: column for column in table.columns}, source.not_null(table)
-    since = [_find("since", options.since, table.columns, name)] if options.since else []
-    given = [*since, *(_find("order_by", each, table.columns, name) for each in options.order_by)]
-    keys = source.unique_keys(table)
+    usable = columns.keys() - source.forbidden_columns(table)
+    keys = [key for key in source.unique_keys(table) if usable.issuperset(key)]
+    row_id = source.row_id(table) if "rowid" not in map(fold, columns) else None
+    if is_by_row_id := bool(row_id and "rowid" in map(fold, options.order_by)):
+        assert row_id
+        columns, not_null, keys = {**columns, row_id.name: row_id}, {*not_null, row_id.name}, [[row_id.name]]
+    since = [_find("since", options.since, [column.name for column in table.columns], name)] if options.since else []
+    given = [*since, *(_find("order_by", each, list(columns), name) for each in options.order_by)]
     if not keys and not given:
         raise Refused(
             f"{name} has no primary key and no unique index to read it by. Name a column that has an index, or else "
             "any whose values seldom repeat, with ",
             Way("order_by"),
-            ".",
+            Message(". The quickest is ", Way("order_by", row_id.name), ".") if row_id else ".",
         )
     key = min(keys, key=lambda key: (not set(key) <= set(given), not set(key) <= not_null), default=[])
     names = list(dict.fromkeys([*given, *key]))
@@ -60,15 +73,24 @@ def choose_order(source: SqlSource, table: Table, options: Options, name: str) -
         for each in names
     ]
     # A unique index lets any number of rows have NULL.
-    has_null = " or ".join(f"{source.named(columns[each])} is null" for each in key if each not in not_null)
-    if not key or (has_null and source.query(f"select 1 from {source.quote(table.name)} t where {has_null} limit 1")):
-        sql = f"case when {has_null} then {source.tie_breaker(table)} else '' end" if key else source.tie_breaker(table)
+    has_null = " or ".join(source.is_null(source.named(columns[each])) for each in key if each not in not_null)
+    if not key or (
+        has_null and source.query("1", Query(f"from {source.quote(table.name)} t where {has_null} limit 1"))
+    ):
+        sql = source.tie_breaker(table, read)
+        sql = f"case when {has_null} then {sql} else '' end" if key else sql
         steps.append(Step(SortKey(sql, Field(sql), source.literal), False, False))
-    return Order(names, steps, digest_of(name, names, bool(since)))
+    return Order(
+        names,
+        steps,
+        digest=digest_of(name, [(each, columns[each].kind) for each in names], bool(since)),
+        is_indexed=names == key,
+        is_by_row_id=is_by_row_id,
+        has_loose_since=any(columns[each].kind not in _SPELLED_ONE_WAY for each in since),
+    )
 
 
-def _find(option: str, given: str, columns: Sequence[Column], table: str) -> str:
-    names = [column.name for column in columns]
+def _find(option: str, given: str, names: Sequence[str], table: str) -> str:
     if found := [name for name in names if name == given] or [name for name in names if fold(name) == fold(given)]:
         return found[0]
     hint = "".join(f" Did you mean {near}?" for near in get_close_matches(given, names, n=1))

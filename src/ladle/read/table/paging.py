@@ -10,12 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.bounded import StuckCursor, keyset_pages
-from ladle.destinations.base import Table
-from ladle.destinations.sql.source import Fetched, SqlSource, chained
+from ladle.destinations.base import TableName
+from ladle.destinations.sql.source import Fetched, Query, SqlSource, chained
 from ladle.errors import BadFile
 from ladle.formats.base import RAISE_MAX_RECORD
 from ladle.messages import Way
 from ladle.read.table.order import Order, Step
+from ladle.schema.cells import first_true
+from ladle.schema.columns import Column
 from ladle.units import KB, format_size
 
 _CELL_BYTES = 8
@@ -46,6 +48,8 @@ class Page:
     after: Place
     may_repeat: bool
     ends_ties: bool = False
+    is_last: bool = False
+    """No row followed it when it was read. To ask again until none comes would never end on a busy table."""
 
     def __len__(self) -> int:
         return len(self.keys[0])
@@ -87,24 +91,31 @@ class Page:
 class _Range(NamedTuple):
     """Rows that an index finds in one sweep."""
 
-    condition: str
+    equal: Sequence[str]
+    """A condition for each of the first steps, in which they do not differ."""
+    further: str = "1 = 1"
     leading: Step | None = None
     """The first expression in which they differ, if it is never NULL here."""
     most: int | None = None
 
+    @property
+    def condition(self) -> str:
+        return " and ".join([*self.equal, self.further])
+
 
 class Pager:
-    def __init__(self, source: SqlSource, table: Table, order: Order, name: str) -> None:
+    def __init__(self, source: SqlSource, table: TableName, columns: Sequence[Column], order: Order, name: str) -> None:
         self._source, self._order, self._name = source, order, name
-        self._from = f"from {source.quote(table.name)} t"
-        self._sorted = f"order by {', '.join(step.key.sql for step in order.steps)}"
-        self._fields = [source.field(column) for column in table.columns]
-        long = (column for column, field in zip(table.columns, self._fields, strict=True) if field.has_any_length)
+        self._from = f"from {source.quote(table)} t"
+        self._fields = [source.field(column) for column in columns]
+        self._all_fields = list(dict.fromkeys([*self._fields, *(step.key.field for step in order.steps)]))
+        long = (column for column, field in zip(columns, self._fields, strict=True) if field.has_any_length)
         self._sizes = [f"coalesce({source.size_of(column)}, 0)" for column in long]
         self._least_row_bytes = _CELL_BYTES * len(self._fields)
         self._row_bytes: float = self._least_row_bytes + _FIRST_TEXT_BYTES * len(self._sizes)
         """A guess for the next rows."""
-        self._widest_bytes, self._max_record = 0, source.connection.options.max_record
+        self._widest_bytes, options = 0, source.connection.options
+        self._max_record, self._has_since = options.max_record, bool(options.since)
 
     @property
     def has_ties(self) -> bool:
@@ -125,13 +136,27 @@ class Pager:
         try:
             for found in keyset_pages(fetch, lambda page: page.end, size=1, after=after):
                 yield from found.rows
+                if found.rows[0].is_last:
+                    return
                 del found
         except StuckCursor:
             raise self._unfit_order("the database does not compare their values as it sorts them") from None
 
     def no_rows(self) -> Page:
         """Return an empty page. That takes a query, which shows that the table may be read in this order."""
-        return self._fetch("1 = 1", 0, Place([]))
+        return self._page(self._source.fetch(self._all_fields, self._query(_Range([]), 0)), Place([]))
+
+    def has_rows(self, operator: str, value: str) -> bool:
+        """Return whether a row's first value in the order compares so with that one."""
+        step = self._order.steps[0]
+        rows = f"{self._from} where {self._compared(step, operator, value)} order by {step.key.sql} limit 1"
+        return bool(self._source.query("1", Query(rows)))
+
+    def highest(self) -> str | None:
+        """Return the first value of the order's last row."""
+        step = self._order.steps[0]
+        rows = f"{self._from} where {self._compared(step, '>', None)} order by {step.key.sql} desc limit 1"
+        return self._value(step, Query(rows))
 
     def _filled(self, after: Place, max_bytes: int, fixed: int) -> Page | None:
         """Return the next rows. A range may hold just a few, so they are gathered from one range after another."""
@@ -153,6 +178,7 @@ class Pager:
         page = parts[0] if len(parts) == 1 else _joined(parts)
         if page.may_repeat and not page.ends_ties:
             page = page.without_last_ties() if has_more else replace(page, ends_ties=True)
+        page = replace(page, is_last=not has_more)
         if sum(len(value or "") for value in page.end.key) > _MAX_KEY_BYTES:
             raise self._unfit_order(f"they hold over {format_size(_MAX_KEY_BYTES)} in one row")
         return page
@@ -161,97 +187,128 @@ class Pager:
         """Yield, in order, what comes after (a, b): the rows with that a and a higher b, then those with a higher a."""
         steps = self._order.steps
         values = after.key[: len(steps)]
-        equal = [_compared(step, "=", value) for step, value in zip(steps, values, strict=False)]
+        equal = [self._compared(step, "=", value) for step, value in zip(steps, values, strict=False)]
         if len(values) == fixed:
-            yield from _split_at_null(equal, steps[fixed])
+            step = steps[fixed]
+            if step.is_nullable and step.nulls_first:
+                yield _Range([*equal, self._compared(step, "=", None)])
+            yield from self._beyond(equal, step, None)
             return
         if after.repeats and len(values) == len(after.key):  # identical rows have no order, and any of them will do
-            [(count,)] = self._source.query(f"select count(*) {self._from} where {' and '.join(equal)}")
+            [(count,)] = self._source.query("count(*)", Query(f"{self._from} where {' and '.join(equal)}"))
             if count > after.repeats:
-                yield _Range(" and ".join(equal), most=count - after.repeats)
+                yield _Range(equal, most=count - after.repeats)
             # The row has changed, as each does in a view with now(). Under its new hash it could come again.
             if not count and after.ends_ties:
                 values = values[:-1]
         for at in reversed(range(fixed, len(values))):
-            step, value = steps[at], values[at]
-            if value is not None or step.nulls_first:
-                yield _Range(" and ".join([*equal[:at], _compared(step, ">", value)]), step)
-            if value is not None and step.is_nullable and not step.nulls_first:
-                yield _Range(" and ".join([*equal[:at], _compared(step, "=", None)]))
+            if values[at] is not None or steps[at].nulls_first:
+                yield from self._beyond(equal[:at], steps[at], values[at])
+
+    def _beyond(self, equal: Sequence[str], step: Step, value: str | None) -> Iterator[_Range]:
+        """Yield the rows with a higher value, or with any for None, and then those with a NULL that sorts last."""
+        yield _Range(equal, self._compared(step, ">", value), step)
+        if step.is_nullable and not step.nulls_first:
+            yield _Range([*equal, self._compared(step, "=", None)])
 
     def _top(self, rows: _Range, room: int, after: Place) -> tuple[Page | None, bool]:
         """Return as many of the range's first rows as fit, but at least one, and whether it has no others."""
-        limit = max(1, int(0.9 * room / self._row_bytes))
+        limit = max(1, min(int(0.9 * room / self._row_bytes), self._source.max_page_rows))
         limit = min(limit, rows.most or limit)
+        first = self._narrowed(rows, limit)
         max_row_bytes = min(_MAX_OVERSHOOT * room // limit, self._max_record)
-        condition = self._narrowed(rows, limit)
-        if self._source.can_leave_out_rows and self._widest_bytes < max_row_bytes:
-            page = self._fetch(condition, limit, after, max_row_bytes)
-            if len(page) == limit:  # so none was left out
-                self._row_bytes = max(page.nbytes / limit, self._row_bytes / _MAX_GROWTH)
-                return page, False
-            del page
-        while True:  # the limit halves in each round
-            count, size, self._widest_bytes = self._measure(condition, limit)
-            if size <= room or count <= 1:
-                break
-            limit = max(1, min(count * room // size, count // 2))
-        if not count:
-            return None, condition == rows.condition
-        if self._widest_bytes > self._max_record:
-            raise BadFile(f"{self._name} has a row of over {format_size(self._max_record)}. ", RAISE_MAX_RECORD, ".")
-        page = self._fetch(condition, limit, after)
-        self._row_bytes = max(size / count, self._row_bytes / _MAX_GROWTH)
+        found = None
+        if self._widest_bytes < max_row_bytes:
+            found = self._source.fetch_if_small(self._all_fields, self._query(first, limit), max_row_bytes)
+        if not found:
+            if not (limit := self._measured(first, limit, room)):
+                return None, first == rows
+            found = self._source.fetch(self._all_fields, self._query(first, limit))
+        if not (page := self._page(found, after)):
+            return None, first == rows
+        self._row_bytes = max(page.nbytes / len(page), self._row_bytes / _MAX_GROWTH)
         ends_ties = len(page) < limit and bool(rows.leading and rows.leading.column)
-        return replace(page, ends_ties=ends_ties), len(page) < limit and condition == rows.condition
+        return replace(self._respelled(page, rows), ends_ties=ends_ties), len(page) < limit and first == rows
 
-    def _narrowed(self, rows: _Range, limit: int) -> str:
-        """Return a condition for little more than the first rows, where sorting all that follow would cost too much."""
+    def _narrowed(self, rows: _Range, limit: int) -> _Range:
+        """Return little more than the first rows, where sorting all that follow would cost too much."""
         step = rows.leading
         if not (step and step.column) or (self._source.sorts_by_index and not self._order.may_repeat):
-            return rows.condition
-        top = f"select {step.column} {self._from} where {rows.condition} order by {step.key.sql} limit {limit:d}"
-        [last] = self._source.fetch([step.key.field], f"from ({top}) t order by {step.key.sql} desc limit 1")
-        return " and ".join([rows.condition, *(_compared(step, "<=", str(end)) for end in last.array().to_pylist())])
+            return rows
+        last = f"select {step.column} {self._from} where {rows.condition} order by {step.key.sql}"
+        end = self._value(step, Query(f"from ({last} limit 1 offset {limit - 1:d}) t"))
+        return rows if end is None else rows._replace(further=f"{rows.further} and {self._compared(step, '<=', end)}")
 
-    def _measure(self, condition: str, limit: int) -> tuple[int, int, int]:
-        """Return how many rows a page would have, their bytes, and those of the widest."""
-        size = chained("+", self._sizes or ["0"])
-        page = f"select {size} as size {self._from} where {condition} {self._sorted} limit {limit:d}"
-        [(count, total, most)] = self._source.query(f"select count(*), sum(size), max(size) from ({page}) page")
-        return count, int(total or 0) + count * self._least_row_bytes, int(most or 0)
+    def _measured(self, rows: _Range, limit: int, room: int) -> int:
+        """Return a limit under which the first rows fit, or 0 if there are none."""
+        while True:  # the limit halves in each round
+            query = self._query(rows, limit)
+            sizes = query._replace(rows=f"from (select {chained('+', self._sizes or ['0'])} as size {query.rows}) page")
+            [(count, total, widest)] = self._source.query("count(*), sum(size), max(size)", sizes)
+            if not count:
+                return 0
+            size, self._widest_bytes = int(total) + count * self._least_row_bytes, int(widest)
+            if size <= room or count == 1:
+                break
+            limit = max(1, min(count * room // size, count // 2))
+        if self._widest_bytes > self._max_record:
+            raise BadFile(f"{self._name} has a row of over {format_size(self._max_record)}. ", RAISE_MAX_RECORD, ".")
+        return limit
 
-    def _fetch(self, condition: str, limit: int, after: Place, max_row_bytes: int | None = None) -> Page:
-        keys = [step.key.field for step in self._order.steps]
-        fields = list(dict.fromkeys([*self._fields, *keys]))
-        arrays = self._source.fetch(
-            fields, f"{self._from} where {condition} {self._sorted} limit {limit:d}", max_row_bytes
-        )
-        found = dict(zip(fields, arrays, strict=True))
-        columns = [found[field] for field in self._fields]
-        return Page(columns, [found[field].array() for field in keys], after, self._order.may_repeat)
+    def _query(self, rows: _Range, limit: int) -> Query:
+        """A step in which the rows do not differ is left out of the order, or a NULL there would make servers sort."""
+        steps = self._order.steps[len(rows.equal) :] or self._order.steps
+        order = ", ".join(step.key.sql for step in steps)
+        may_sort = bool(rows.equal) and not self._order.is_indexed
+        return Query(f"{self._from} where {rows.condition} order by {order} limit {limit:d}", may_sort)
+
+    def _page(self, fetched: Sequence[Fetched], after: Place) -> Page:
+        found = dict(zip(self._all_fields, fetched, strict=True))
+        keys = [self._valid(found[step.key.field].array()) for step in self._order.steps]
+        return Page([found[field] for field in self._fields], keys, after, self._order.may_repeat)
+
+    def _respelled(self, page: Page, rows: _Range) -> Page:
+        """Spell the value of `since` one way in all rows that tie with the last, since a bookmark knows them by it."""
+        step, values = self._order.steps[0], page.keys[0]
+        if not self._has_since or values.type != pa.string() or values.null_count:
+            return page
+        if rows.equal:
+            spelling, start = page.after.key[0], 0
+        elif self._order.has_loose_since:
+            last = values[-1].as_py()
+            first = self._value(step, self._query(_Range([self._compared(step, "=", last)]), 1))
+            spelling = first if first is not None and pc.equal(values, first).true_count else last
+            start = first_true(pc.equal(values, spelling))
+        else:
+            return page
+        ties = pa.repeat(pa.scalar(spelling, pa.string()), len(page) - start)
+        return replace(page, keys=[pa.concat_arrays([values[:start], ties]), *page.keys[1:]])
+
+    def _value(self, step: Step, query: Query) -> str | None:
+        """Return the step's value in the query's only row, if it has one."""
+        [found] = self._source.fetch([step.key.field], query)
+        return next((str(value) for value in self._valid(found.array()).to_pylist()), None)
+
+    def _valid(self, values: pa.Array) -> pa.Array:
+        try:
+            values.validate(full=True)
+        except pa.ArrowInvalid:
+            raise self._unfit_order("one of their values is not valid UTF-8") from None
+        return values
+
+    def _compared(self, step: Step, operator: str, value: str | None) -> str:
+        if value is not None:
+            return f"{step.key.sql} {operator} {step.key.literal(value)}"
+        if not step.is_nullable:  # in such a column, MySQL takes a zero date for NULL
+            return "1 = 0" if operator == "=" else "1 = 1"
+        is_null = self._source.is_null(step.key.sql)
+        return is_null if operator == "=" else f"not {is_null}"
 
     def _unfit_order(self, cause: str) -> BadFile:
         names = ", ".join(self._order.names)
         return BadFile(
             f"{self._name} cannot be read by {names}: {cause}. Name other columns with ", Way("order_by"), "."
         )
-
-
-def _split_at_null(equal: Sequence[str], step: Step) -> list[_Range]:
-    present = _Range(" and ".join([*equal, _compared(step, ">", None)]), step)
-    if not step.is_nullable:
-        return [present]
-    absent = _Range(" and ".join([*equal, _compared(step, "=", None)]))
-    return [absent, present] if step.nulls_first else [present, absent]
-
-
-def _compared(step: Step, operator: str, value: str | None) -> str:
-    if value is None and not step.is_nullable:  # in such a column, MySQL takes a zero date for NULL
-        return "1 = 0" if operator == "=" else "1 = 1"
-    if value is None:  # for a composite type, PostgreSQL's IS NOT NULL is not the opposite
-        return f"({step.key.sql} is null)" if operator == "=" else f"not ({step.key.sql} is null)"
-    return f"{step.key.sql} {operator} {step.key.literal(value)}"
 
 
 def _joined(parts: Sequence[Page]) -> Page:

@@ -10,11 +10,13 @@ from ladle.destinations.base import Table, Waiting
 from ladle.destinations.sql.database import part
 from ladle.destinations.sql.source import SqlSource
 from ladle.errors import ConnectionLost, DestinationError, SourceError, UsageError
-from ladle.messages import Option
+from ladle.messages import Option, Way
 from ladle.options import READING, USAGES, Options
 from ladle.read.input import Input, LiveSource
 from ladle.read.table.order import choose_order
 from ladle.read.table.paging import Pager
+from ladle.schema.columns import Column
+from ladle.schema.names import fold, header_names
 
 DATABASES = ("sqlite", "duckdb", "postgres", "mysql")
 
@@ -27,8 +29,10 @@ class TableSource(LiveSource):
             self.table = database.catalog.resolve(options.from_table or "")
             self.name = f"{self.address.shown}#{self.table}"
             table = self.describe(database)
-            self.order = choose_order(database, table, options, self.name)
-            Pager(database, table, self.order, self.name).no_rows()
+            columns = list(read_columns(table, options).values())
+            self._check_allowed(database, table, columns)
+            self.order = choose_order(database, table, columns, options, self.name)
+            Pager(database, self.table, columns, self.order, self.name).no_rows()
         self.version = digest_of([(column.name, column.declared) for column in table.columns], self.order.digest)
 
     def connect(self, options: Options) -> SqlSource:
@@ -40,6 +44,17 @@ class TableSource(LiveSource):
         if not table or not table.columns:
             raise SourceError(f"{self.address.shown} has no table {self.table}. Check ", Option("from_table"), ".")
         return table
+
+    def _check_allowed(self, database: SqlSource, table: Table, columns: Sequence[Column]) -> None:
+        """Where the user may read no column at all, the database's own error says so."""
+        forbidden = database.forbidden_columns(table)
+        names = [column.name for column in columns if column.name in forbidden]
+        if names and len(forbidden) < len(table.columns):
+            raise SourceError(
+                f"This user may not read all columns of {self.name}. Have SELECT on them granted, or add ",
+                Way("exclude", ",".join(names)),
+                ".",
+            )
 
     def input(self, options: Options, resident_bytes: int, reading: Callable[[Input], None]) -> Input:
         from ladle.read.table.input import TableInput
@@ -54,6 +69,17 @@ class TableSource(LiveSource):
             raise UsageError(f"DuckDB cannot open {address.shown} both to read and to write. Load into another file.")
         if is_same and table.lower() in (self.table.name.lower(), str(self.table).lower()):
             raise UsageError(f"{self.name} is both the source and the destination. Give another ", Option("table"), ".")
+
+
+def named_columns(table: Table) -> dict[str, Column]:
+    return dict(zip(header_names([column.name for column in table.columns]), table.columns, strict=True))
+
+
+def read_columns(table: Table, options: Options) -> dict[str, Column]:
+    """Return the columns but for the excluded ones, unless a transform or a delete's mark may need those."""
+    needs_all = options.transform or options.batch_transform or options.delete_when
+    excluded, columns = () if needs_all else set(map(fold, options.exclude)), named_columns(table)
+    return {name: column for name, column in columns.items() if fold(name) not in excluded} or columns
 
 
 @contextmanager
