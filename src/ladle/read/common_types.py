@@ -14,7 +14,7 @@ from ladle.read.batches import BatchReader
 from ladle.read.cursor import ReadColumn
 from ladle.read.examination import examine_chunk
 from ladle.read.input import Input
-from ladle.read.read_batch import digits_of, widest
+from ladle.read.read_batch import MAX_DIGITS, digits_of, widest
 from ladle.read.survey import check_bad_records, survey
 from ladle.schema.columns import Column, Kind
 from ladle.schema.convert import convert
@@ -42,6 +42,8 @@ def survey_all(reader: BatchReader, files: Callable[[], Iterator[Input]]) -> Fin
     common, digits = None, None
     for file in files():
         planner = planner_for(reader, file)
+        if file.is_live and (found := _as_declared(reader, file, planner)):
+            return found
         digits = digits or _Digits(planner, _guess(reader, file, planner))
         state = _surveyed(reader, file, planner, digits)
         evidence, records = merge(evidence, state.evidence, later_has_rows=False), records + (state.records or 0)
@@ -57,6 +59,22 @@ def survey_all(reader: BatchReader, files: Callable[[], Iterator[Input]]) -> Fin
             digits.measure_all(reader, file)
     columns = [_read_column(binding, digits) for binding in plan.bindings]
     return Findings(columns, ends, records, [*notes, *plan.notes])
+
+
+def _as_declared(reader: BatchReader, file: Input, planner: Planner) -> Findings | None:
+    """Return the types of a table whose catalog gives them all, which spares reading it twice."""
+    options = reader.options
+    if reader.transform or options.type or options.timezone or not file.fits_declared_types():
+        return None
+    plan = _guess(reader, file, planner)
+    digits = _Digits(planner, plan)
+    for name in digits.found:
+        precision, scale = file.declared[name].precision or 0, file.declared[name].scale or 0
+        if not 0 <= scale <= precision <= MAX_DIGITS:
+            return None
+        digits.found[name] = precision - scale, scale
+    columns = [_read_column(binding, digits) for binding in plan.bindings]
+    return Findings(columns, [Position()], 0, [*file.layout.notes, *plan.notes]) if columns else None
 
 
 def _surveyed(reader: BatchReader, file: Input, planner: Planner, digits: "_Digits") -> Survey:

@@ -89,6 +89,10 @@ class Input(AbstractContextManager["Input", None]):
     def reject_unended_record(self, reject: bool) -> None:
         """Say whether a last record with no line break after it is rejected as maybe cut."""
 
+    def fits_declared_types(self) -> bool:
+        """Return True if it can tell, without giving its rows, that they all fit the columns in `declared`."""
+        return False
+
     def track_positions(self) -> Callable[[int], Position] | None:
         """Return a function for the position before a line of the latest chunks, if a count of rows would not do."""
         return None
