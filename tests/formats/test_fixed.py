@@ -65,6 +65,11 @@ def test_bytes_in_another_encoding_or_in_lines_that_have_lost_their_spaces(cut):
     assert cut("1  Ann   a\n2  Bo\n3  Åsa  bc\n4  Åsa   d\n").values[2:] == [("3", "Åsa", "bc"), ("4", "Åsa", "d")]
 
 
+def test_one_torn_number_shows_that_a_file_counts_bytes(cut):
+    result = cut("1  Ann   1\n2  Åsaxy2 x\n3  Åsa  3\n4  Bo\n", widths="id=3,name=6,days=2,note=3")
+    assert result.values[1:3] == [("2", "Åsaxy", "2", "x"), ("3", "Åsa", "3", None)]
+
+
 def test_the_line_end_of_a_mainframe(cut):
     assert len(cut("1  Ann   123\x852  Åsa   456\x85".encode("cp037"), encoding="cp037").values) == 2
 
@@ -118,7 +123,7 @@ def test_lines_above_and_below_the_records(cut):
     [
         ("1  Ann   12345\n", {}, BadFile, "up to 14 characters, and --widths adds up to 12"),
         ("1  Ann   123" * 3, {}, BadFile, "fold -w 12"),
-        ("1  Ann  012\n2  Bo   345\n3  Cy   067\n", {"widths": "id=3,name=5,days=4"}, BadFile, "all have 11"),
+        ("1  Ann  012\n2  Bo   345\n3  Cy   007\n", {"widths": "id=3,name=5,days=4"}, BadFile, "all have 11"),
         ("1  Ann   123\n".encode("cp037"), {}, BadFile, "--encoding"),
         ("1  Ann   123" * 20_000, {"max_record": "100kB"}, BadFile, "no line breaks"),
         (b"1  Ann   123\n2  \xc5sa   456\n", {}, BadFile, "line 2.*--encoding"),

@@ -170,7 +170,8 @@ def _move_into(flow: Flow, written: str, current: CurrentFiles, file: FileSummar
 def _kept_folders(flow: Flow, source: Source) -> list[str]:
     """Return the file's `key=value` folders. They hold values of its rows, so they move with it."""
     name = source.secret_name or source.name
-    return min((partition_folders(name, listing_of(given)) for given in flow.sources()), key=len, default=[])
+    listings = map(listing_of, flow.sources() if "=" in name else ())
+    return min((partition_folders(name, listing) for listing in listings), key=len, default=[])
 
 
 def _move_to_disk(source: LocalFile | Movable, folder: Path, note: bytes) -> str | None:

@@ -46,7 +46,7 @@ class Amounts:
         self._frames = pc.binary_join_element_wise(before, after, "0").dictionary_encode()
         signs = per_distinct(self._frames, partial(_sign, spelling=spelling), pa.string())
         is_framed = pc.and_kleene(signs.is_valid(), pc.not_equal(figures, texts))
-        if pc.starts_with(figures, "0").true_count:  # an amount is no code, so these zeros only pad it
+        if pc.match_substring_regex(figures, r"^0\d").true_count:  # an amount is no code, so these zeros only pad it
             figures = pc.replace_substring_regex(figures, r"^0+(\d)", r"\1")
         signed = pc.binary_join_element_wise(signs, figures, "")
         self.typed = keep(texts, pc.invert(is_framed)) if is_typed else pa.nulls(len(texts), pa.string())

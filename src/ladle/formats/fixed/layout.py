@@ -9,6 +9,7 @@ from ladle.errors import BadFile, UsageError
 from ladle.formats.base import RAISE_MAX_RECORD, Content, check_utf8
 from ladle.formats.fixed.controls import Controls
 from ladle.formats.fixed.fields import PADDING, Field, figure_fields
+from ladle.formats.fixed.units import ByteWidths
 from ladle.formats.tags import TAG_COLUMN
 from ladle.messages import Message, Option, Way
 from ladle.options import Options
@@ -20,6 +21,8 @@ _SAMPLE_BYTES, _SAMPLE_LINES = 64 * KB, 200
 _FEW_LINES = 3
 _RULER = re.compile(r"[-= ]*[-=][-= ]*")
 _PADDED_NUMBER = re.compile(r"(?: +[-+]?|0)[\d.,]*\d")
+_SURELY_PADDED = re.compile(r"(?: +[-+]?|00)[\d.,]*\d|0\d+[.,]\d\d?")
+"""Unlike a date that starts with a zero."""
 
 
 @dataclass(frozen=True)
@@ -33,10 +36,7 @@ class Layout:
     """Its lines keep their last spaces, so a short one has lost something."""
     right_aligned: Sequence[Field] = ()
     """The numbers that are padded on the left, so that a line cannot end inside one."""
-    encoding: str = ""
-    """The file's encoding, if that has several bytes for some characters, which the widths may count."""
-    may_count_bytes: bool = False
-    """Nothing speaks against such widths."""
+    byte_widths: ByteWidths | None = None
     controls: Controls | None = None
 
     @property
@@ -48,10 +48,10 @@ def find_layout(content: Content, options: Options) -> Layout:
     fields = _fields(options)
     width, (top_bytes, lines) = fields[-1].stop, _first_lines(content, options)
     check_utf8(b"".join(lines), 1 + (options.skip_lines or 0), content.name)
-    texts, encoding = [line.rstrip(b"\r\n").decode() for line in lines], _if_multibyte(content.encoding)
+    texts = [line.rstrip(b"\r\n").decode() for line in lines]
     if texts and texts[0] == EXPORT_HEADER:
-        encoding = _if_multibyte(options.encoding or "") or "utf-8"
-        return Layout(fields, top_bytes + len(lines[0]), is_export=True, encoding=encoding, may_count_bytes=True)
+        byte_widths = ByteWidths.of(options.encoding or "utf-8", (), fields)
+        return Layout(fields, top_bytes + len(lines[0]), is_export=True, byte_widths=byte_widths)
     heading = 0 if options.no_header else _heading_lines(texts, fields)
     sample = [text for text in texts[heading:] if text.strip(PADDING)]
     if not options.format:
@@ -72,22 +72,15 @@ def find_layout(content: Content, options: Options) -> Layout:
             ".",
         )
     full, plain = [text for text in sample if len(text) >= width], [text for text in sample if text.isascii()]
-    # The last line may be a trailer, and says nothing of the others.
-    sizes = {len(text.encode(encoding or "utf-8")) for text in sample[:-1] if text.isascii() or len(text) == width}
     return Layout(
         fields,
         top_bytes + sum(map(len, lines[:heading])),
         has_header=heading > 0,
         is_padded=2 * len(full) > len(sample) and any(text.endswith(" ") for text in full),
         right_aligned=[field for field in fields if _is_right_aligned(field, plain or sample)],
-        encoding=encoding,
-        may_count_bytes=sizes <= {width},
+        byte_widths=ByteWidths.of(content.encoding, sample, fields),
         controls=controls,
     )
-
-
-def _if_multibyte(encoding: str) -> str:
-    return encoding if encoding and len("日".encode(encoding, "ignore")) > len(" ".encode(encoding)) else ""
 
 
 def _check_widths(name: str, lines: Sequence[str], fields: Sequence[Field]) -> None:
@@ -101,11 +94,11 @@ def _check_widths(name: str, lines: Sequence[str], fields: Sequence[Field]) -> N
             Message(f"The lines of {name} have up to {max(map(len, longer)):,} characters", adds_up),
             Message("Give every field its width. To leave one out, also name it in ", Option("exclude"), "."),
         )
-    if len(lines) < _FEW_LINES or len(lengths) > 1:
+    if len(lines) < _FEW_LINES or len(lengths) > 1 or not all(map(str.isascii, lines)):
         return
     for _, start, stop in fields:
         # Lines that have lost their last spaces end neither in a space nor in a number that is padded on the left.
-        is_padded = any(line.endswith(" ") or _PADDED_NUMBER.fullmatch(line, start) for line in lines)
+        is_padded = any(line.endswith(" ") or _SURELY_PADDED.fullmatch(line, start) for line in lines)
         if start < len(lines[0]) < stop and is_padded:
             raise BadFile(f"The lines of {name} all have {len(lines[0]):,} characters", adds_up, "Check each width.")
 

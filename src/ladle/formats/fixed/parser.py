@@ -16,8 +16,6 @@ from ladle.schema.cells import keep
 from ladle.units import counted
 
 _LIKE_A_FORMULA = r"'*[^\S\t]*[-=+@]"
-_TORN = r"\S  +\S{2,}$"
-"""A field and the character after it, where a word crosses their border after a gap."""
 _NO_RECORD = str(
     Message(
         Message("it looks like a header or a trailer; pass over one with ", Option("skip_lines"), " or "),
@@ -53,8 +51,8 @@ def parse(layout: Layout, name: str, run: Run, first_line: int) -> Records:
         faults = dict.fromkeys(pc.indices_nonzero(pc.invert(is_blank)).to_pylist(), MAYBE_CUT) if run.is_cut else {}
         is_blank = pa.repeat(True, len(lines))
     else:
-        if layout.encoding and not run.text.isascii():
-            lines, faults = _counted_in_characters(layout, lines)
+        if layout.byte_widths and not run.text.isascii():
+            lines, faults = layout.byte_widths.in_characters(lines)
         faults |= _misfits(layout, lines, is_blank)
         faults |= dict.fromkeys(layout.controls.among(lines) if layout.controls else (), _NO_RECORD)
     is_rejected = pc.is_in(pa.arange(0, len(lines)), pa.array(list(faults), pa.int64()))
@@ -76,30 +74,6 @@ def _untagged(texts: pa.Array) -> tuple[pa.Array, pa.Array]:
     return parts.field("tag"), pc.replace_substring_regex(
         parts.field("record"), rf"(^|\t)'({_LIKE_A_FORMULA})", r"\1\2"
     )
-
-
-def _counted_in_characters(layout: Layout, lines: pa.Array) -> tuple[pa.Array, dict[int, str]]:
-    """Pad the fields of the lines whose widths count bytes. Return all lines, and the faults by place."""
-    lengths = pc.utf8_length(lines)
-    places = pc.indices_nonzero(pc.and_(pc.less(lengths, layout.width), pc.less(lengths, pc.binary_length(lines))))
-    short, torn = lines.take(places), pa.repeat(False, len(places))
-    for _, start, stop in layout.fields[:-1] if places else ():
-        torn = pc.or_(torn, pc.match_substring_regex(pc.utf8_slice_codeunits(short, start, stop + 1), _TORN))
-    if not (layout.may_count_bytes or torn.true_count):
-        return lines, {}
-    padded, faults = lines.to_pylist(), {}
-    for at, is_torn in zip(places.to_pylist(), torn.to_pylist(), strict=True):
-        data = padded[at].encode(layout.encoding, "replace")
-        if (layout.may_count_bytes and len(data) == layout.width) or (is_torn and len(data) <= layout.width):
-            try:
-                cells = (
-                    data[start:stop].decode(layout.encoding).ljust(stop - start) for _, start, stop in layout.fields
-                )
-                padded[at] = "".join(cells)
-            except UnicodeDecodeError:
-                padded[at] = " " * layout.width
-                faults[at] = "it fits the widths in bytes, but a field would end inside a character"
-    return pa.array(padded, pa.string()), faults
 
 
 def _misfits(layout: Layout, lines: pa.Array, is_blank: pa.Array) -> dict[int, str]:

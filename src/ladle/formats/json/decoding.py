@@ -2,7 +2,7 @@
 
 import re
 from array import array
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from secrets import randbelow
 from typing import Any
@@ -78,6 +78,7 @@ class RunDecoder:
 
     def _of_structs(self, records: list[Any]) -> tuple[Rows, int]:
         assert self._type
+        rows: Iterable[Sequence[Any]]
         if self._flattener:
             found = dict(self._type.columns(records))
             numbers, rows = array("I", found), zip(*found.values(), strict=True)
