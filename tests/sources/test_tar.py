@@ -113,3 +113,9 @@ def test_a_long_listing_shows_progress_and_can_be_stopped(sqlite, table):
     with pytest.raises(Stopped):
         sqlite.load_files(path, table=table, watcher=(watcher := Impatient()))
     assert [seen.bytes_done // MB for seen in watcher.seen] == [1, 2]
+
+
+def test_progress_is_that_through_the_member(tmp_path):
+    stored = tarred({"a.csv": DATA, "b.pdf": bytes(5 * MB)})
+    with closing(content_of(tmp_path, stored)) as content:
+        assert (len(text_of(content)), content.position) == (len(DATA), len(stored))

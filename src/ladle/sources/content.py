@@ -56,6 +56,7 @@ class Content:
         self._windows = Windows(self.name, options.memory)
         self._open: Callable[[], BinaryIO] = self._stored.open
         self._seekable = True
+        self._share_read: float | None = None
         self._copies: list[Spool | Cache] = []
         try:
             head = self._unpack()
@@ -66,8 +67,8 @@ class Content:
 
     @property
     def position(self) -> int:
-        """How far into the stored bytes the latest read has come, for progress."""
-        return self._stored.position
+        """How far into the stored bytes the latest read has come, for progress. A tar's member counts as all."""
+        return self._stored.position if self._share_read is None else int(self._share_read * (self.source.size or 0))
 
     @property
     def overhead_bytes(self) -> int:
@@ -192,12 +193,15 @@ class Content:
                 self._open, self._seekable = unpacked.of(key, self.name, self._open).open, True
         if self._seekable:
             open_archive = self._open
-            self._open = lambda: tar.open_member(self.name, open_archive(), member)
+            self._open = lambda: tar.open_member(self.name, open_archive(), member, self._note_share)
             self.packing.append("tar")
             return
         self._add_layer("tar", partial(tar.read_member, self.name, member=member))
         if member.entry.start > _NEAR_BYTES:
             self._make_seekable()
+
+    def _note_share(self, share: float) -> None:
+        self._share_read = share
 
     def _add_layer(self, kind: str, unpack: Callable[[BinaryIO], Blocks]) -> None:
         open_packed = self._open

@@ -6,7 +6,7 @@ tarfile reads the headers. It takes a damaged or missing one for the archive's e
 import io
 import sys
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import BinaryIO, NamedTuple
 
 from ladle.errors import BadFile
@@ -82,13 +82,14 @@ def _skip_to(stream: BinaryIO, offset: int) -> None:
         pass
 
 
-def open_member(name: str, stream: BinaryIO, member: Member) -> BinaryIO:
-    """Open the file in an archive that can seek."""
+def open_member(name: str, stream: BinaryIO, member: Member, on_read: Callable[[float], None]) -> BinaryIO:
+    """Open the file in an archive that can seek. `on_read` is told the share of it that each read reaches."""
     start, size = _span(name, member)
     if start + size > stream.seek(0, io.SEEK_END):
         raise _ends_early(name)
 
     def read_at(offset: int, size: int) -> bytes:
+        on_read((offset + size) / member.size)
         stream.seek(start + offset)
         return stream.read(size)
 

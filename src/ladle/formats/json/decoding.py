@@ -47,6 +47,12 @@ class RunDecoder:
 
     def _decode(self, text: bytes, count: int) -> Rows | None:
         as_structs = self._is_dense and count >= _MIN_STRUCTS and self._make_type()
+        rows = self._decode_as(text, count, as_structs)
+        if not rows and as_structs and self._flattener:  # a key that has both objects and other values fits no struct
+            return self._decode_as(text, count, as_structs=False)
+        return rows
+
+    def _decode_as(self, text: bytes, count: int, as_structs: bool) -> Rows | None:
         try:
             text = compact(text)
             if len(text) > 5 * _MAX_KEYS and text.count(b'":') > _MAX_KEYS:
@@ -57,10 +63,7 @@ class RunDecoder:
             _check_no_key_repeats(items, text)
             rows, values = (self._of_structs if as_structs else self._of_dicts)(items[2:-1:2])
         except (ValueError, KeyError, TypeError, RecursionError, PastLimit):
-            if not (as_structs and self._flattener):
-                return None
-            self._is_dense = False  # a key that has both objects and other values fits no struct
-            return self._decode(text, count)
+            return None
         self._is_dense = count * len(self._columns) < _MAX_KEYS_PER_MEMBER * values
         return rows
 
