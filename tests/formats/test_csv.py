@@ -12,7 +12,7 @@ from ladle.errors import BadFile
 from ladle.formats.base import Cursor
 from ladle.formats.csv import CsvReader
 from ladle.formats.csv.faults import FOLDED
-from ladle.formats.header.non_records import REMARK
+from ladle.formats.header.non_records import REASONS
 from ladle.options import Options
 from ladle.sources.content import Content
 from ladle.sources.local import LocalFile
@@ -55,7 +55,7 @@ class Read:
     @property
     def has_doubts(self):
         """Whether a well-formed record was rejected for what it says."""
-        return any(reject.reason in (REMARK, str(FOLDED)) for reject in self.rejects)
+        return any(reject.reason in (*REASONS.values(), str(FOLDED)) for reject in self.rejects)
 
     @property
     def result(self):
@@ -103,7 +103,11 @@ soup = st.lists(st.sampled_from(["a", ",", ",", '"', '"', "\n", "\n", "\r", "\r\
 @given(soup, st.integers(1, 1500), st.sampled_from([{}, {}, {"escape": "\\"}, {"quote": "none"}, {"skip_footer": 2}]))
 def test_any_text_reads_the_same_at_any_batch_size(parts, batch_bytes, options):
     text = "x,y,z\n1,2,3\n" + "".join(parts)
-    whole = Read(text, **PLAIN, **options)
+    try:
+        whole = Read(text, **PLAIN, **options)
+    except BadFile as refusal:
+        assume("second table" not in str(refusal))
+        raise
     assert Read(text, batch_bytes, resume=True, **PLAIN, **options).result == whole.result
     lines = text.encode().splitlines(keepends=True)
     assert all(b"".join(lines[line - 1 :]).startswith(raw.encode()) for line, _, raw in whole.rejects)
@@ -114,7 +118,7 @@ def test_any_text_reads_the_same_at_any_batch_size(parts, batch_bytes, options):
 def test_densely_quoted_text_reads_the_same(parts, batch_bytes):
     dense = '"1","a ""b""\nc",5" pipe\n' * 40
     text = "x,y,z\n" + dense + "".join(parts) + "\n" + dense
-    assert Read(text, batch_bytes, **PLAIN).result == Read(text, 1, **PLAIN).result
+    assert Read(text, batch_bytes, **PLAIN, all_rows=True).result == Read(text, 1, **PLAIN, all_rows=True).result
 
 
 @pytest.mark.parametrize("batch_bytes", [1, 1 << 20])
@@ -195,6 +199,7 @@ def test_tiny_records_after_long_ones_do_not_make_a_heavy_chunk():
         ("name,,score\nAda,x,-\nBob,y,2\nCy,z,absent\nDi,w,3\n", ["name", "column_2", "score"], 4),
         ("day\n2024-03-11\nNA\n", ["day"], 2),
         ("net price\n0.22\n0.81\n\n-\n0.5\n", ["net price"], 4),
+        ("name,,score\nAda,x,absent\nBob,y,2\nCy,z,3\n", ["name", "column_2", "score"], 3),
         ("name,,city\nAda,x,Oslo\nBob,y,Rome\n", ["name", "column_2", "city"], 2),
         ("Full name,city,\nAda,Oslo,\nBob,Rome,moved\nCy,Bern,\n", ["Full name", "city", "column_3"], 3),
         ("Full name,city\nAda,Oslo,extra\nBob,Rome\nCy,Bern\n", ["Full name", "city"], 2),
@@ -267,7 +272,6 @@ def test_a_title_in_several_cells_of_a_padded_row_is_passed_over(above, title, t
         f"Acme,,,\nSales,,,North\n{WORDS}",
         f"Acme Ltd,,,North\nSales,,,Page 1\n{WORDS}",
         "Sales report,2024-01-31\nname,city\nAda,Oslo\n",
-        "name,,score\nAda,x,absent\nBob,y,2\nCy,z,3\n",
     ],
 )
 def test_a_row_that_may_be_a_title_or_the_header_is_refused(text):
@@ -304,7 +308,7 @@ def test_columns_name_the_fields():
     ("data", "message"),
     [
         ("", "empty"),
-        ("tags\na;b\nc;d\ne;f\n", "one column, or a title"),
+        ("tags\na;b\nc;d\ne;f\n", "--separator .* for one column"),
         ("Staff,\nname,city\nAda,Oslo\n", "--skip-lines"),
         ("\n,,\n", "empty"),
         ('id,"a,b\n1,x\n', "quote in the header"),

@@ -88,7 +88,7 @@ def test_plain_blocks_read_as_any_other(tmp_path, seed):
     def read_with(comment):
         parts = ([part + comment for part in parts] for parts in ([HEADER, *rows], strings))
         path = write_parts(tmp_path / "a.xlsx", *parts, formats=FORMATS)
-        result = read(path, 200_000, resuming=seed < 2, skip_lines=0, skip_footer=seed % 3)
+        result = read(path, 200_000, resuming=seed < 2, skip_lines=0, skip_footer=seed % 3, all_rows=True)
         return result, result.kinds
 
     assert read_with("") == read_with("<!---->")

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import takewhile
 from typing import BinaryIO
 
-from ladle.formats.base import CUT, UNENDED, Chunk, Content, Cursor, Reader
+from ladle.formats.base import APART, CUT, UNENDED, Chunk, Content, Cursor, Reader
 from ladle.formats.csv.grammar import count_lines
 from ladle.formats.csv.layout import find_layout
 from ladle.formats.csv.parser import Parser
@@ -41,7 +41,7 @@ class CsvReader(Reader):
 
     def chunks(self, stream: BinaryIO, start: Cursor, batch_bytes: int) -> Iterator[Chunk]:
         top = stream.read(self.layout.top_bytes) if not start.offset else b""
-        offset, line = start.offset + len(top), start.line + count_lines(top)
+        offset, line, state = start.offset + len(top), start.line + count_lines(top), start.state
         row_overhead = _BYTES_PER_ROW + _BYTES_PER_FIELD * len(self.parser.names)
         lines = batch_bytes / (_BYTES_PER_BYTE * self.layout.bytes_per_line + row_overhead)
         max_bytes, max_lines = max(1, int(lines * self.layout.bytes_per_line)), 1 + int(1.5 * lines)
@@ -53,15 +53,20 @@ class CsvReader(Reader):
             if top and run.is_cut:  # apart, so that the whole file can continue below the header
                 yield Chunk(Cursor(offset, line), partial(self.parser.parse, Run(b"", 0), line), top)
                 top = b""
-            parse = partial(self.parser.parse, run, line)
+            parse = partial(self.parser.parse, run, line, state)
             offset, line = offset + len(run.text), line + run.lines
-            ending = CUT if run.is_cut else "" if run.text.endswith((b"\n", b"\r")) else UNENDED
+            state = self._state_after(run, state)
             is_trailer = (run.is_footer or run.is_cut) and not top
-            yield Chunk(Cursor(offset, line, ending), parse, top + run.text, is_trailer)
+            yield Chunk(Cursor(offset, line, state), parse, top + run.text, is_trailer)
             top = b""
             del parse, run
         if top:
             yield Chunk(Cursor(offset, line), partial(self.parser.parse, Run(b"", 0), line), top)
+
+    def _state_after(self, run: Run, state: str) -> str:
+        if not run.text.endswith((b"\n", b"\r")):
+            return CUT if run.is_cut else UNENDED
+        return APART if self.parser.gaps and self.parser.gaps.ends_apart(run.text, state) else ""
 
     def inside_records(self, stream: BinaryIO, offsets: Collection[int]) -> Iterator[Sequence[int]]:
         top = stream.read(self.layout.top_bytes)

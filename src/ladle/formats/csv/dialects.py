@@ -1,94 +1,159 @@
-"""Chooses a file's dialect: the one that reads its first records as the most consistent table."""
+"""Reads a file's first records in each likely dialect, and chooses the one whose best reading has the fewest doubts."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ladle.errors import BadFile
-from ladle.formats.csv.grammar import Dialect, as_option
-from ladle.formats.csv.one_column import check_is_one_column
-from ladle.formats.csv.sample import SEPARATORS, Sample
-from ladle.formats.header.grid import Grid, is_prose
+from ladle.formats.csv.grammar import SEPARATORS, Dialect, Grammar, as_option
+from ladle.formats.header import leading
+from ladle.formats.header.grid import Grid, Row, is_prose, is_value
+from ladle.formats.header.score import Reading, readings
 from ladle.messages import Way
 from ladle.options import Options
+from ladle.schema.names import MAX_COLUMNS
+from ladle.units import KB
 
 _RARE_SEPARATORS = "~^\x01\x1f"
-_CLEAR_LEAD = 0.02
+_MAX_ROWS, _ENOUGH_ROWS, _SCORED_ROWS = 1000, 40, 20
+_MAX_CELL_BYTES = 4 * KB
+_MAX_DOUBTS = 3
+"""Any more doubts about the header say nothing of the dialect."""
+_GAP = re.compile(rb"\n[\t;|,\"]*+\r?\n[\t;|,\"\r\n]*+.")
+_ESCAPES_ONLY_QUOTES = re.compile(rb"""[^\\]*+(?:\\["'\\][^\\]*+)++""")
+_NUMBER = re.compile(r"[^\w,]*(?:[\d.' ]+,\d+|\d{1,3}(?:,\d\d\d?)+(?:\.\d+)?)[^\w,]*")
 
-Read = Callable[[Dialect], Sample]
+
+class Sample:
+    """A file's first records, as one dialect reads them."""
+
+    def __init__(self, text: bytes, final: bool, dialect: Dialect, footer_lines: int) -> None:
+        self.dialect, self.grammar = dialect, Grammar.of(dialect)
+        self.records: list[bytes] = []
+        self.broken: set[int] = set()
+        """The indexes of the broken records, in whose rows a stray quote is text."""
+        rows, position, alike = list[Row](), 0, 0
+        stop = len(text) if final else max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1
+        # The table may lie below a long preamble and an empty line.
+        enough, splits = _MAX_ROWS if _GAP.search(text) else _ENOUGH_ROWS, dialect.separator.encode() in text
+        while position < stop and len(rows) < _MAX_ROWS and alike < enough:
+            # A quote that is still open may close beyond the sample. In the header that would be too late to tell.
+            if not (record := self.grammar.record_at(text, position, stop, final or not position)):
+                break
+            written, position = text[position : record.end], record.end
+            if not record.is_regular and self.grammar.is_broken(written):
+                self.broken.add(len(rows))
+            row = self._cells(written)
+            if not splits or (rows and len(row) == len(rows[-1]) > 1 and row[1] and written[:1] != b"#"):
+                alike += 1
+            rows.append(row)
+            self.records.append(written)
+        self.is_whole = final and position == len(text)
+        if self.is_whole and footer_lines:
+            places = [at for at, record in enumerate(self.records) if record.strip(b"\r\n")][1:]
+            rows = rows[: min(places[-footer_lines:], default=None)]
+        self.grid = Grid(rows)
+
+    def _cells(self, record: bytes) -> Row:
+        if len(record) <= _MAX_CELL_BYTES and self.grammar.is_plain(record):
+            return record.rstrip(b"\r\n").decode(errors="replace").split(self.dialect.separator)
+        values = map(self.grammar.value, self.grammar.fields(record, 10 * MAX_COLUMNS))
+        return [value[:_MAX_CELL_BYTES].decode(errors="replace") if value else "" for value in values]
+
+    @property
+    def is_clean(self) -> bool:
+        """Whether all rows are equally wide, and the first shows no sign of another dialect."""
+        rows = [self.grid.rows[at] for at in self.grid.fill]
+        is_even = len(rows) > 1 and all(len(row) == len(rows[0]) > 1 for row in rows)
+        return (
+            is_even and not self.broken and not (_miscut(rows[0], self.dialect, rows[0]) or _count_in_quotes(rows[0]))
+        )
 
 
-def choose_dialect(read: Read, text: bytes, usual: Dialect, options: Options, name: str) -> Sample:
+def choose_dialect(
+    text: bytes, final: bool, usual: Dialect, options: Options, name: str, expected: Sequence[str]
+) -> Sample:
     """Return the sample in the best dialect, or raise if there is no clear one. `usual` is taken for one column."""
+    samples = list[Sample]()
+    for sample in _samples(text, final, usual, options):
+        is_one_name = len(expected) == 1 and sample.dialect.separator in expected[0]
+        if not sample.grid.fill or (sample.is_clean and not is_one_name):
+            return sample
+        samples.append(sample)
+    samples.sort(key=lambda sample: sample.dialect.separator.encode() in text)  # of equals, one that cuts no later line
+    found = [_scored(sample, leading(readings(sample.grid, options), options, expected)[0]) for sample in samples]
+    sample_of = {sample.grid: sample for sample in samples}
+    best, *rivals = leading(found, options, expected)
+    chosen = sample_of[best.grid]
+    for rival in rivals:
+        other = sample_of[rival.grid]
+        if other.dialect.separator != chosen.dialect.separator and max(len(best.cells), len(rival.cells)) > 1:
+            one, two = (_way(sample_of[reading.grid], reading) for reading in (best, rival))
+            raise BadFile(
+                f"{name} makes as good a table with one separator as with another. Give ", *one, " or ", *two, "."
+            )
+    return chosen
+
+
+def _samples(text: bytes, final: bool, usual: Dialect, options: Options) -> Iterator[Sample]:
+    """Yield a sample for each separator in the text, likeliest first, and for one that leaves each line whole."""
     first_line = text[:4096].partition(b"\n")[0]
-    separators = options.separator or (SEPARATORS + _RARE_SEPARATORS).replace(usual.quote or "\0", "")
-    samples = []
-    for separator in sorted(separators, key=lambda mark: -first_line.count(mark.encode())):
-        if separator.encode() in text:
-            samples.append(sample := _in_best_quotes(read, replace(usual, separator=separator)))
-            if sample.is_clean:
-                return sample
-    tables = sorted(filter(_is_table, samples), key=lambda sample: sample.score, reverse=True)
-    if tables[1:] and tables[0].score < tables[1].score + _CLEAR_LEAD:
-        one, other = (Way("separator", as_option(sample.dialect.separator)) for sample in tables[:2])
-        raise BadFile(
-            f"{name} makes as good a table with one separator as with another. Give ", one, " or ", other, "."
-        )
-    if not tables:
-        return _as_one_column(read, text, usual, options, name)
-    if _may_be_lists(tables[0]):
-        raise BadFile(
-            f"{name} may be one column, or a title above two that {tables[0].dialect.separator} separates. Give ",
-            Way("separator", "tab"),
-            " for one column, or ",
-            Way("skip_lines", 1),
-            " for two.",
-        )
-    return tables[0]
+    marks = options.separator or (usual.separator + SEPARATORS + _RARE_SEPARATORS).replace(usual.quote or "\0", "")
+    present = [mark for mark in dict.fromkeys(marks) if mark.encode() in text]
+    absent = [mark for mark in marks if mark not in present]
+    for separator in sorted(present, key=lambda mark: -first_line.count(mark.encode())) + absent[:1]:
+        for quote in _quotes(text, usual.quote, separator):
+            dialect = replace(usual, separator=separator, quote=quote)
+            yield (sample := Sample(text, final, dialect, options.skip_footer))
+            if sample.broken and final and not dialect.escape and _ESCAPES_ONLY_QUOTES.fullmatch(text):
+                yield Sample(text, final, replace(dialect, escape="\\"), options.skip_footer)
 
 
-def _as_one_column(read: Read, text: bytes, usual: Dialect, options: Options, name: str) -> Sample:
-    """Read with a separator that the text lacks, or else with the one that cuts the fewest values."""
-    separators = usual.separator + (options.separator or SEPARATORS.replace(usual.quote or "\0", ""))
-    marks = next((mark for mark in separators if mark.encode() not in text), separators)
-    samples = (read(replace(usual, separator=mark)) for mark in marks)
-    column = min(samples, key=lambda sample: sum(map(len, sample.grid.rows)))
-    column.grid = Grid(column.grid.rows, width=1)
-    if not options.separator:
-        check_is_one_column(column.grid, name, has_header=not options.no_header)
-    return column
+def _quotes(text: bytes, usual: str, separator: str) -> Iterator[str]:
+    yield usual
+    starts = (b"\n'", f"{separator}'".encode(), f"{separator} '".encode())
+    if usual == '"' and separator != "'" and (text.startswith(b"'") or any(start in text for start in starts)):
+        yield "'"
 
 
-def _in_best_quotes(read: Read, dialect: Dialect) -> Sample:
-    """Read with single quotes where they are around the names, or make the rows equally wide."""
-    sample = read(dialect)
-    if sample.is_clean or dialect.quote != '"' or dialect.separator == "'" or not sample.table:
-        return sample
-    if not any(cell.lstrip().startswith("'") for row in sample.grid.rows for cell in row):
-        return sample
-    other = read(replace(dialect, quote="'"))
-    is_around_names = any(cell[:1] == cell[-1:] == "'" for cell in map(str.strip, sample.top))
-    return other if is_around_names or len(other.regular) == len(other.table) > len(sample.regular) else sample
+def _scored(sample: Sample, reading: Reading) -> Reading:
+    """Add the doubts about the dialect. Equal widths are not enough: a column of lists or of `1,5` has them too."""
+    grid, dialect, header = sample.grid, sample.dialect, reading.cells
+    places = [at for at in grid.fill if at >= reading.rows.stop]
+    records = [grid.rows[at] for at in places[:_SCORED_ROWS]]
+    first, follows_title = grid.rows[min(grid.fill)], reading.rows.start - 1 in grid.fill
+    may_be_lists = follows_title and len(first) == 1 and " " not in first[0] and dialect.separator not in ",\t"
+    doubts = (
+        (1, _miscut(header, dialect, header)),
+        (1, sum(_miscut(row, dialect, header) for row in records) / (len(records) or 1)),
+        (1, _count_in_quotes(header)),
+        (1, not sample.broken.isdisjoint(reading.rows)),
+        (2, len(sample.broken.intersection(places)) / (len(places) or 1)),
+        (-1, any(is_value(cell) for row in (header, *records) for cell in row)),
+        (-1, bool(grid.headings(header)) and len(header) == grid.width),
+        (-1, dialect.separator == "\t" and len(header) > 1 and bool(records)),  # it is seldom there as text
+        # One column, or a table below titles?
+        (4, len(header) == 1 and any(len(row) > 1 for row in grid.rows)),
+        (0.5, len(header) == 1 and not reading.rows),
+        (1, len(header) > len(first) and is_prose(header)),  # `name` above `Doe, Jane`
+        (2, len(header) == 2 and may_be_lists),  # `tags` above `red|blue`
+        (3, len(header) > len(first) and follows_title and not records),
+    )
+    return replace(reading, doubts=min(reading.doubts, _MAX_DOUBTS) + sum(weight * share for weight, share in doubts))
 
 
-def _is_table(sample: Sample) -> bool:
-    """Tell a table, perhaps below titles, from one column whose values hold the separator, as `Doe, Jane` does."""
-    grid = sample.grid
-    if len(sample.first) != 1:
-        return grid.width > 1 or not is_prose(sample.first)
-    if 2 * len(sample.regular) <= len(sample.table):
-        return False
-    stands_out = grid.width > 2 or sample.table[0] - 1 not in grid.fill
-    if len(sample.table) == 1:
-        return stands_out
-    if grid.headings(sample.top):
-        return True
-    if is_prose(sample.top) or (grid.width == 2 and grid.is_record(sample.top)):
-        return False
-    return stands_out or len(sample.regular) == len(sample.table)
+def _miscut(row: Row, dialect: Dialect, header: Row) -> float:
+    """Return the doubts for other separators in the row's cells. One before a space is prose, unless a name has it."""
+    others = (SEPARATORS + _RARE_SEPARATORS).replace(dialect.separator, "")
+    in_names = "".join(sorted(set(others).intersection("".join(header))))
+    sign = re.compile(f"[{re.escape(others)}](?! )" + (f"|[{re.escape(in_names)}] " if in_names else ""))
+    signs = (sign.findall(cell)[:2] for cell in row if not _NUMBER.fullmatch(cell))
+    return sum(1 if found.endswith(" ") else 2 for some in signs for found in some) / len(row)
 
 
-def _may_be_lists(sample: Sample) -> bool:
-    """Return whether two columns of words below a title may as well be one of pairs, as `tags` above `red|blue`."""
-    has_name = len(sample.first) == 1 and " " not in sample.first[0] and sample.table[:1] == [1]
-    is_words = sample.grid.width == 2 and not sample.grid.value_columns
-    return has_name and is_words and sample.dialect.separator not in ",\t"
+def _count_in_quotes(row: Row) -> int:
+    return sum(cell[:1] == cell[-1:] == "'" for cell in map(str.strip, row))
+
+
+def _way(sample: Sample, reading: Reading) -> tuple[Way, str]:
+    return Way("separator", as_option(sample.dialect.separator)), " for one column" if len(reading.cells) == 1 else ""

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ladle.errors import BadFile
-from ladle.formats.csv.grammar import Grammar, as_option, count_lines
-from ladle.formats.csv.sample import SEPARATORS
+from ladle.formats.csv.grammar import SEPARATORS, Grammar, as_option, count_lines
 from ladle.formats.header.grid import is_word
 from ladle.messages import Message, Option, Text, Way
 from ladle.units import counted
@@ -37,6 +36,28 @@ class Faults:
     grammar: Grammar
     value_columns: Sequence[int]
     """The columns that hold numbers, dates and the like in the first records."""
+    first_records: Sequence[bytes]
+
+    def with_stray_quote(self, record: bytes) -> list[bytes | None] | None:
+        """Return the values of a broken record whose one fault is a value that starts with a quote, as `"Heroes` does.
+
+        The next field in quotes on its line shows that the quote opens nothing. Where the first records have that
+        column in quotes, a closing quote may be missing instead.
+        """
+        grammar, quote = self.grammar, self.grammar.quote
+        start = grammar.sound_fields_end(record)
+        fixed = record[:start] + record[start + 1 :]
+        before_next, found, _ = fixed[start:].partition(quote)
+        opens_a_field = found and before_next[-1:] in (b"", grammar.dialect.separator.encode())
+        if not opens_a_field or len(record.splitlines()) > 1 or grammar.escape or not grammar.is_sound(fixed):
+            return None
+        at = len(grammar.fields(record[:start], grammar.width)) - 1
+        fields = grammar.fields(fixed, grammar.width)
+        above = (grammar.fields(other, at + 1)[at:] for other in self.first_records if grammar.is_sound(other))
+        if any(field.startswith(quote) for [field] in above) != fields[at].startswith(quote):
+            return None
+        values = list(map(grammar.value, fields))
+        return [*values[:at], quote + (values[at] or b""), *values[at + 1 :]]
 
     def of_broken(self, record: bytes) -> str:
         if self._is_escaped(record):

@@ -16,6 +16,7 @@ import stringzilla
 
 from ladle.schema.cells import as_array
 
+SEPARATORS = "\t;|,"
 _LINE_END = rb"(?:\r\n?|\n)"
 _LONE_RETURN = re.compile(rb"\r(?!\n)")
 _SPARSE_BYTES = 1000
@@ -61,6 +62,7 @@ class Grammar:
         self._spaced = re.compile(rb"(?!\Z)%s(?:%s%s)*+%s" % (spaced, between, spaced, line_end))
         self._rest = re.compile(rb"(?<=%s)%s%s" % (separator, fields, line_end))
         self._open = re.compile(rb"(?:%s%s)*+%s" % (spaced, between, opened))
+        self._sound_fields = re.compile(rb"(?:%s%s)*+" % (spaced, between))
         self._quoted = re.compile(opened + quote)
         self._broken = re.compile(broken)
         self._unescape = re.compile(rb"%s([\x00-\xff])" % escape if escape else b"(?!)(.)")
@@ -105,6 +107,10 @@ class Grammar:
 
     def is_broken(self, record: bytes) -> bool:
         return not self._spaced.fullmatch(record)
+
+    def sound_fields_end(self, record: bytes) -> int:
+        """Return where the field starts that breaks a record."""
+        return found.end() if (found := self._sound_fields.match(record)) else 0
 
     def is_sound(self, record: bytes) -> bool:
         return not self.is_broken(record) and len(self.fields(record, self.width + 1)) == self.width

@@ -2,28 +2,25 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import islice
 
 from ladle.errors import BadFile
 from ladle.formats.base import Content, check_utf8
-from ladle.formats.csv.dialects import choose_dialect
+from ladle.formats.csv.dialects import Sample, choose_dialect
 from ladle.formats.csv.faults import Faults
 from ladle.formats.csv.grammar import Dialect, Grammar, count_lines
-from ladle.formats.csv.sample import SEPARATORS, Sample
+from ladle.formats.csv.one_column import check_is_delimited
 from ladle.formats.csv.splitter import Splitter
 from ladle.formats.header import Header, find_header
-from ladle.formats.header.grid import Grid
+from ladle.formats.header.grid import Grid, usual
 from ladle.formats.header.non_records import NonRecords
 from ladle.messages import Option, Way
 from ladle.options import Options
 from ladle.units import KB, counted
 
-_SAMPLE_BYTES = 128 * KB
+_SAMPLE_BYTES, _FIRST_RECORDS = 128 * KB, 20
 _SEPARATOR_LINE = re.compile(rb'"?sep=([\t -~])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
-_ESCAPES_ONLY_QUOTES = re.compile(rb"""[^\\]*+(?:\\["'\\][^\\]*+)++""")
 _UTF16 = re.compile(rb"[^\r\n]?\0[^\r\n]\0")
 _LINE = re.compile(rb"[^\r\n]*(?:\r\n?|\n)")
 
@@ -42,44 +39,28 @@ class Layout:
 
 
 def find_layout(content: Content, options: Options, expected: Sequence[str] = ()) -> Layout:
-    """`expected` has an existing table's column names. Another separator is tried only where the likeliest misses them.
-
-    So a file is read as before, once it has made a table.
-    """
-    lay_out = partial(_lay_out, content, *_read_top(content, options), expected)
-    if expected and not (options.separator or options.no_header or options.columns) and options.skip_lines is None:
-        for separator in (None, *SEPARATORS.replace(options.quote or "\0", "")):
-            with suppress(BadFile):
-                layout = lay_out(replace(options, separator=separator) if separator else options)
-                if layout.header.is_certain and not (separator and len(layout.header.names) == 1 < len(expected)):
-                    return layout
-    return lay_out(options)
-
-
-def _lay_out(content: Content, top: bytes, final: bool, expected: Sequence[str], options: Options) -> Layout:
-    name, start = content.name, 0
+    """`expected` has an existing table's column names."""
+    (top, final), name, start = _read_top(content, options), content.name, 0
     if named := _SEPARATOR_LINE.match(top):
         start, options = named.end(), replace(options, separator=options.separator or named[1].decode())
     for line in islice(_LINE.finditer(top), options.skip_lines or 0):
         start = max(start, line.end())
-    read = partial(Sample, top[start:], final)
-    usual = Dialect(
-        options.separator or ("\t" if content.suffix == ".tsv" else ","), options.quote, options.escape or ""
-    )
-    sample = choose_dialect(read, top[start:], usual, options, name)
+    separator = options.separator or ("\t" if content.suffix == ".tsv" else ",")
+    dialect = Dialect(separator, options.quote, options.escape or "")
+    sample = choose_dialect(top[start:], final, dialect, options, name, expected)
     if not final and not sample.records:
         raise Splitter(sample.grammar, name, options.max_record).too_long(1 + count_lines(top, start), top)
-    if sample.broken and final and not options.escape and _ESCAPES_ONLY_QUOTES.fullmatch(top):
-        escaped = read(replace(sample.dialect, escape="\\"))
-        sample = min(sample, escaped, key=lambda reading: len(reading.broken))
-    header = find_header(grid := _without_footer(sample, options), options, name, expected)
+    if not options.separator and len(expected) != 1:
+        check_is_delimited(sample, name, has_header=not options.no_header)
+    header = find_header(sample.grid, options, name, expected)
     if _is_padded(sample, header):
-        sample = read(replace(sample.dialect, padded=True))
-        header = find_header(grid := _without_footer(sample, options), options, name, expected)
+        sample = Sample(top[start:], final, replace(sample.dialect, padded=True), options.skip_footer)
+        header = find_header(sample.grid, options, name, expected)
+    grid = sample.grid
     top_bytes = start + sum(map(len, sample.records[: header.rows.stop]))
     check_utf8(top[:top_bytes], 1, name)
     grammar = Grammar.of(sample.dialect, len(header.names))
-    faults = Faults(grammar, list(grid.value_columns))
+    faults = Faults(grammar, list(grid.value_columns), sample.records[header.rows.stop :][:_FIRST_RECORDS])
     if not (options.separator or header.is_certain):
         faults.check_quoting(sample.records[header.rows.stop :], 1 + count_lines(top, top_bytes), name)
     _check_width(sample, grid, header, name)
@@ -112,13 +93,6 @@ def _read_top(content: Content, options: Options) -> tuple[bytes, bool]:
     return top, final
 
 
-def _without_footer(sample: Sample, options: Options) -> Grid:
-    if not (sample.is_whole and options.skip_footer):
-        return sample.grid
-    places = [at for at, record in enumerate(sample.records) if record.strip(b"\r\n")][1:]
-    return Grid(sample.grid.rows[: places[-options.skip_footer :][0]]) if places else sample.grid
-
-
 def _is_padded(sample: Sample, header: Header) -> bool:
     """Return whether a space or a quote follows every separator in the header and the first rows."""
     grammar, width = sample.grammar, len(header.names)
@@ -129,10 +103,12 @@ def _is_padded(sample: Sample, header: Header) -> bool:
 
 
 def _check_width(sample: Sample, grid: Grid, header: Header, name: str) -> None:
-    """Raise if no record is as wide as the header, since a wrong reading is likelier than a file of rejects."""
+    """Raise if hardly a record is as wide as the header, since a wrong reading is likelier than a file of rejects."""
     widths = [len(grid.rows[at]) for at in grid.fill if at >= header.rows.stop]
     has_stray_quote = not sample.broken.isdisjoint(header.rows)
-    if len(header.names) in widths and not (has_stray_quote and sample.broken.issuperset(sample.table)):
+    if 4 * widths.count(len(header.names)) > len(widths) and not (
+        has_stray_quote and sample.broken.issuperset(grid.fill)
+    ):
         return
     if has_stray_quote:
         raise BadFile(
@@ -144,8 +120,8 @@ def _check_width(sample: Sample, grid: Grid, header: Header, name: str) -> None:
         )
     if widths and not header.is_certain:
         raise BadFile(
-            f"{name} has a header of {counted(len(header.names), 'name')}, but no record of as many fields: the first "
-            f"has {widths[0]}. If the header lacks a name or is a title, leave it out with ",
+            f"{name} has a header of {counted(len(header.names), 'name')}, but most records have "
+            f"{counted(usual(widths), 'field')}. If the header lacks a name or is a title, leave it out with ",
             Way("skip_lines"),
             ", and name the columns with ",
             Option("no_header"),

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import dropwhile
 
 from ladle.errors import BadFile
-from ladle.formats.csv.grammar import as_option
-from ladle.formats.csv.sample import SEPARATORS
+from ladle.formats.csv.dialects import Sample
+from ladle.formats.csv.grammar import SEPARATORS, as_option
 from ladle.formats.header.grid import Grid, filled, is_prose, is_value
 from ladle.messages import Message, Option, Way
 
@@ -15,26 +15,30 @@ _MARK = re.compile(r"[^\w\"'()\[\]{}<>.-]")
 _COMMON_IN_TEXT = " /@&+?"
 _PADDING = re.compile(r"\S {2,}\S")
 _WORD_EDGE = re.compile(r"(?<= )\S|\S(?= )")
-_LEAST_PACKED_LENGTH = 16
+_LEAST_PACKED_LENGTH = 10
 _MAX_LINES, _MAX_LENGTH = 40, 1000
 _IF_ONE_COLUMN = Message("If it is one column, give ", Way("separator", "tab"), ".")
 
 
-def check_is_one_column(grid: Grid, name: str, has_header: bool) -> None:
+def check_is_delimited(sample: Sample, name: str, has_header: bool) -> None:
     """Raise if the lines look like a fixed-width table, like a preamble, or like fields with another mark between."""
-    lines = [grid.rows[at][0][:_MAX_LENGTH] for at in grid.fill]
-    if len(lines) < 2:
+    grid, separator = sample.grid, sample.dialect.separator
+    if grid.width > 1 and len(set(map(len, sample.records))) > 1:
         return
-    if _line_up(lines[-_MAX_LINES:]) or (has_header and _are_packed(lines)):
+    lines = [separator.join(grid.rows[at])[:_MAX_LENGTH] for at in grid.fill]
+    is_padded = len({line.find(separator) for line in lines}) == 1 or any(f"{separator}  " in line for line in lines)
+    if len(lines) < 2 or (grid.width > 1 and is_padded):
+        return
+    if _line_up(lines[-_MAX_LINES:]) or (has_header and grid.width == 1 and _are_packed(lines)):
         raise BadFile(
-            f"{name} has no separator, and its lines line up in columns. Give their names and widths with ",
+            f"{name} has columns that line up, with no separator between them. Give their names and widths with ",
             Way("widths"),
             ", and ",
             Option("no_header"),
             " if the first line is a record. ",
             _IF_ONE_COLUMN,
         )
-    if not has_header:
+    if not has_header or grid.width > 1:
         return
     if all(line.startswith("#") for line in lines[:2]):
         raise BadFile(
@@ -60,7 +64,7 @@ def _line_up(lines: Sequence[str]) -> bool:
 def _are_packed(lines: Sequence[str]) -> bool:
     """Return whether the first line is no name, but digits and letters of just the length of all the others."""
     first = lines[0]
-    is_code = len(first) >= _LEAST_PACKED_LENGTH and any(map(str.isdigit, first)) and not is_value(first)
+    is_code = len(first) >= _LEAST_PACKED_LENGTH and len(re.findall(r"\d", first)) > 4 and not is_value(first)
     return is_code and len(set(map(len, lines))) == 1
 
 
@@ -74,7 +78,7 @@ def _is_separator(mark: str, lines: Sequence[str]) -> bool:
     if mark not in _COMMON_IN_TEXT:
         return is_even
     headings = len(grid.headings(header))
-    return len(header) > 2 and (headings > 1 or (is_even and headings > 0 and len(records) > 5))
+    return headings > 1 or (len(header) > 2 and is_even and headings > 0 and len(records) > 5)
 
 
 def _way_to_split(mark: str) -> Message:

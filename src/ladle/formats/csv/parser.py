@@ -13,8 +13,9 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 import stringzilla
 
-from ladle.formats.base import Records, Reject, check_utf8
+from ladle.formats.base import APART, Records, Reject, check_utf8
 from ladle.formats.csv.faults import FOLDED, MAYBE_CUT
+from ladle.formats.csv.gaps import Gaps
 from ladle.formats.csv.grammar import Grammar
 from ladle.formats.csv.layout import Layout
 from ladle.formats.csv.splitter import Run
@@ -94,6 +95,7 @@ class Parser:
     def __init__(self, layout: Layout, name: str) -> None:
         self.grammar, self.name, self.names = layout.grammar, name, layout.header.names
         self._faults, self._non_records = layout.faults, layout.non_records
+        self.gaps = Gaps(self.grammar.dialect, layout.non_records.short) if layout.non_records.short else None
         self._blank = re.compile(rb"[%s \t\r\n\x1a]*" % re.escape(self.grammar.dialect.separator.encode()))
         self._as_strings = arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(self.names, pa.string()),
@@ -103,7 +105,8 @@ class Parser:
             check_utf8=False,  # done for the whole run at once, which is much quicker
         )
 
-    def parse(self, run: Run, first_line: int) -> Records:
+    def parse(self, run: Run, first_line: int, state: str = "") -> Records:
+        """`state` is that of the cursor before the run."""
         check_utf8(run.text, first_line, self.name)
         locations = RunLocations(self.grammar, run, first_line)
         if run.is_cut or run.is_footer:
@@ -117,7 +120,13 @@ class Parser:
         for number, fields in ragged.items():
             if not self._blank.fullmatch(record := locations.record(number).removeprefix(codecs.BOM_UTF8)):
                 faults[number] = self._faults.of_ragged(record, fields)
-        empty, unfit = self._empty(rows), self._non_records.find(rows.columns)
+        empty, apart = self._empty(rows), None
+        if ragged:
+            locations.numbers = _without(pa.arange(0, total), ragged)
+        if self.gaps and (ragged or empty is not None or state == APART or self.grammar.escape):
+            lines = [first_line + line for line in self.gaps.lines(run.text, state)]
+            apart = pc.is_in(locations.lines(), pa.array(lines, pa.int64())) if lines else None
+        unfit = self._non_records.find(rows.columns, apart, locations.line)
         suspects = list(self._maybe_folded(rows)) if self.grammar.quote in run.text else []
         if ragged or empty is not None or unfit or suspects:
             numbers = _without(pa.arange(0, total), ragged)
@@ -149,7 +158,10 @@ class Parser:
                 records[number] = record = record if record.strip(b"\r\n") else b"\r\n"
             is_regular = not needs_look or grammar.quote not in record or grammar.is_regular(record)
             if not is_regular and grammar.is_broken(record):
-                records[number], faults[number] = b"\r\n", self._faults.of_broken(record)
+                if values := self._faults.with_stray_quote(record):
+                    records[number] = plain.spell(values)
+                else:
+                    records[number], faults[number] = b"\r\n", self._faults.of_broken(record)
             elif respell or not is_regular:
                 records[number] = plain.spell(map(grammar.value, grammar.fields(record, 10 * MAX_COLUMNS)))
         return b"".join(records), faults, plain.dialect.quote

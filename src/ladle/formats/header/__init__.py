@@ -1,21 +1,22 @@
-"""Finds the header among the first rows of a table as people save it: below titles, on two rows, or missing."""
+"""Finds the header among the first rows of a table as people save it: below titles, on several rows, or missing.
+
+Of all readings of those rows (`score.py`), the one with clearly the fewest doubts wins. Else the file is refused.
+"""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cache
-from itertools import zip_longest
 
 from ladle.errors import BadFile
 from ladle.formats.header.grid import Grid, Row, filled, shown
-from ladle.formats.header.second_row import check_has_no_rival, is_grouped, is_two_rows
-from ladle.formats.header.titles import above_records, below_titles
+from ladle.formats.header.score import MAX_LOSS, Reading, readings
 from ladle.formats.tags import TAG_COLUMN
 from ladle.messages import Option, Part, Text, Way
 from ladle.options import Options
 from ladle.schema.names import MAX_COLUMNS, header_names, loosely
 from ladle.units import counted
 
+_CLEAR_LEAD = 0.5
 _NUMBERED = re.compile(r"column_\d+")
 """What a column with no name is called. Such a name is evidence of nothing."""
 
@@ -35,7 +36,7 @@ class Header:
     def notes(self, noun: str) -> list[str]:
         found = [f"{counted(self.titles, noun)} above the header read as a title"] if self.titles else []
         if len(self.rows) > 1:
-            found.append(f"The names were joined from a header of two {noun}s")
+            found.append(f"The names were joined from a header of {counted(len(self.rows), noun)}")
         return [Text(finding, "; ", Option("skip_lines"), " overrides that.") for finding in found]
 
 
@@ -45,52 +46,45 @@ def find_header(grid: Grid, options: Options, name: Part, expected: Sequence[str
         raise BadFile(name, f" has nothing below its first {options.skip_lines} lines. Check ", Way("skip_lines"), ".")
     if not grid.fill:
         raise BadFile(name, " is empty: it has no header and no rows. Check the export that made it.")
-    given = [column for column in expected if not _NUMBERED.fullmatch(column)]
-    if options.no_header:
-        width = len(options.columns) or grid.width
-        are_its_own = len(given) == len(expected) == width
-        cells: Row = expected if are_its_own else [""] * width
-        return Header(cells, _names(cells, options, name), range(0), is_certain=True)
-    first = min(grid.fill)
-    if options.skip_lines is not None or TAG_COLUMN in grid.rows[first]:
-        rows, is_certain = range(first, first + 1), True
-    else:
-        rows, is_certain = _locate(grid, name, set() if options.columns else set(map(loosely, given)))
-    cells = _fitted(_headings(grid, rows), grid, rows.stop)
-    return Header(cells, _names(cells, options, name), rows, list(grid.fill).index(rows.start), is_certain)
+    best, *rivals = leading(readings(grid, options), options, expected)
+    is_given = options.no_header or options.skip_lines is not None or TAG_COLUMN in best.cells
+    is_certain = is_given or _expected_names(best, options, expected) > 0
+    if not is_certain:
+        _check_is_clear(best, rivals, name)
+    is_its_own = options.no_header and len(best.cells) == len(expected) and not any(map(_NUMBERED.fullmatch, expected))
+    cells = expected if is_its_own else best.cells
+    titles = sum(at < best.rows.start for at in grid.fill)
+    return Header(cells, _names(cells, options, name), best.rows, titles, is_certain)
 
 
-def _locate(grid: Grid, name: Part, expected: set[str]) -> tuple[range, bool]:
-    """Return the header's rows, and whether most of its names are expected.
+def leading(found: Iterable[Reading], options: Options, expected: Sequence[str]) -> list[Reading]:
+    """Return the best reading, and after it those that are about as good.
 
-    Those overrule the file's looks only where another row has more of them. So a file is read as before, once it has
-    made a table.
+    A table's names overrule the doubts only where another header has more of them. So a file is read as before, once
+    it has made a table.
     """
-
-    @cache
-    def matches(rows: range) -> int:
-        return len(expected.intersection(map(loosely, header_names(filled(_headings(grid, rows))[:MAX_COLUMNS]))))
-
-    places = above_records(grid) if expected else []
-    full = [at for at in places if grid.fill[at] >= grid.usual_fill]
-    named = [range(at, at + 1) for at in places if at <= max(full[:2], default=at)]  # more may be records of words
-    named = [rows for rows in named if 2 * matches(rows) > max(grid.usual_fill, grid.fill[rows.start])]
-    try:
-        named.insert(0, _by_looks(grid, name))
-    except BadFile:
-        if not named:
-            raise
-    best = max(named, key=matches)
-    return best, 2 * matches(best) > len(filled(_headings(grid, best)))
+    ranked = sorted(found, key=lambda reading: reading.doubts)
+    close = [reading for reading in ranked if reading.doubts < ranked[0].doubts + _CLEAR_LEAD]
+    safe = [reading for reading in ranked if reading.loss < MAX_LOSS or reading is ranked[0]]
+    named = max(safe, key=lambda reading: _expected_names(reading, options, expected))
+    return [named] if _expected_names(named, options, expected) else close
 
 
-def _by_looks(grid: Grid, name: Part) -> range:
-    at = below_titles(grid, name)
-    row = grid.rows[at]
-    stands_out = len(row) == 1 or " " in filled(row)[0].strip() or grid.is_set_apart(at)
-    is_title = grid.fill[at] == 1 and grid.usual_fill > 2 and stands_out
-    if is_title or grid.is_record(row):
-        record = next((grid.rows[below] for below in grid.fill if below > at), row) if is_title else row
+def _expected_names(reading: Reading, options: Options, expected: Sequence[str]) -> int:
+    """Return how many of the header's names the table has, or 0 if that is not most of them."""
+    if not expected or options.columns:
+        return 0
+    names = header_names(filled(reading.cells)[:MAX_COLUMNS])
+    count = len({loosely(name) for name in expected if not _NUMBERED.fullmatch(name)} & set(map(loosely, names)))
+    return count if 2 * count > len(names) else 0
+
+
+def _check_is_clear(best: Reading, rivals: Sequence[Reading], name: Part) -> None:
+    grid = best.grid
+    rows = [
+        grid.rows[reading.rows[-1]] for reading in (best, *rivals) if reading is best or reading.cells != best.cells
+    ]
+    if record := next(filter(grid.is_record, rows), None):
         raise BadFile(
             name,
             " seems to have no header: ",
@@ -103,37 +97,20 @@ def _by_looks(grid: Grid, name: Part) -> range:
             Way("skip_lines", 0),
             ".",
         )
-    rows = range(at, at + 2) if is_two_rows(grid, at) else range(at - 1 if is_grouped(grid, at) else at, at + 1)
-    check_has_no_rival(grid, rows[-1], name)
-    return rows
-
-
-def _headings(grid: Grid, rows: range) -> Row:
-    """Return the headings of these rows. An upper one also covers the gaps to its right, as a merged cell does."""
-    if len(rows) == 1:
-        return grid.rows[rows.start]
-    joined, group = [], ""
-    for upper, lower in zip_longest(*grid.rows[rows.start : rows.stop], fillvalue=""):
-        group = upper if upper.strip() or not lower.strip() else group
-        joined.append(f"{group} {lower if lower.strip('- ') else ''}".strip())
-    return joined
-
-
-def _fitted(cells: Row, grid: Grid, first_data_row: int) -> Row:
-    """Fit the header to the records, where the two differ only by separators that stand beside nothing."""
-    if all(len(row) == len(cells) for row in grid.rows[first_data_row:]):
-        return cells
-    below = Grid(grid.rows[first_data_row:])
-    records = [below.rows[at] for at in below.fill]
-    if not records:
-        return cells
-    if len(cells) > below.width and not filled(cells[below.width :]):
-        return cells[: below.width]
-    if all(len(row) == below.width == len(filled(cells)) for row in records):
-        return filled(cells)
-    if all(len(row) == below.width and not filled(row[len(cells) :]) for row in records):
-        return [*cells, *[""] * (below.width - len(cells))]
-    return cells
+    if rows[1:] or best.doubts >= MAX_LOSS:
+        raise BadFile(
+            name,
+            " has ",
+            shown(rows[0]),
+            " near its top, which may be a title, the header, its second row or a record. Give the number of lines "
+            "above the header's last with ",
+            Way("skip_lines"),
+            " (0 if there are none), and if need be the names with ",
+            Option("columns"),
+            ". If there is no header, add ",
+            Option("no_header"),
+            ".",
+        )
 
 
 def _names(cells: Row, options: Options, name: Part) -> list[str]:

@@ -18,7 +18,12 @@ _VALUE = re.compile(
 )
 _PERIOD = re.compile(r"(19|20)\d\d(-\d\d){0,2}")
 _CODE = re.compile(r"[A-Za-z][\w -]{1,30}\d\d|[A-Za-z]+[ -]\d")
-_DATE = re.compile(r"\d[-./ ]\w+[-./ ]\d|\d:\d\d")
+_NO_VALUE = re.compile(
+    r"absent|missing|unknown|none|nil|pending|closed|sick|excused|withheld|suppressed|no data|not \w+"
+    r"|tb[acd]|n[./ ]*[ad]\.?",
+    re.IGNORECASE,
+)
+RULE = r"[-=+:|_* ]*(?:--|==|__|\*\*\*)[-=+:|_* ]*"
 _MAX_VALUE_LENGTH = 200
 _TYPICAL_ROWS = 20
 
@@ -28,8 +33,8 @@ class Grid:
         self.rows = rows
         self.fill = {at: count for at, row in enumerate(rows) if (count := len(filled(row)))}
         """The number of filled cells in each row that has any, by the row's index."""
-        self.width = width or _usual(len(rows[at]) for at in self.fill)
-        self.usual_fill = _usual(count for at, count in self.fill.items() if len(rows[at]) == self.width)
+        self.width = width or usual(len(rows[at]) for at in self.fill)
+        self.usual_fill = usual(count for at, count in self.fill.items() if len(rows[at]) == self.width)
 
     @cached_property
     def typical(self) -> list[Row]:
@@ -47,6 +52,11 @@ class Grid:
                 found[at] = values
         return found
 
+    @cached_property
+    def has_many_gaps(self) -> bool:
+        """Whether an empty row follows most rows, so that it sets nothing apart."""
+        return 2 * sum(after > at + 1 for at, after in pairwise(self.fill)) > len(self.fill)
+
     def above_values(self, row: Row) -> dict[int, str]:
         """Return the row's filled cells in the columns of values."""
         return {at: cell for at in self.value_columns if at < len(row) and (cell := row[at].strip())}
@@ -55,15 +65,19 @@ class Grid:
         """Return the row's words in the columns of values. They are the surest sign of a header."""
         return list(filter(is_word, self.above_values(row).values()))
 
-    def names(self, row: Row) -> list[str]:
-        """Return the same for a row that is no record, whose years and numbers are then names too."""
-        return [cell for cell in self.above_values(row).values() if is_word(cell) or is_value(cell)]
+    def header_signs(self, row: Row) -> int:
+        """Count the row's different names in the columns of values, up to two. A record may say `absent` there."""
+        if not self.above_values(row) or self.is_record(row):
+            return 0
+        names = {cell for cell in self.headings(row) if not _NO_VALUE.fullmatch(cell)}
+        values = list(filter(is_value, self.above_values(row).values()))
+        return min(2 if all(map(is_period, values)) else 1, len(names) + len(values[:1]))
 
     def is_record(self, row: Row) -> bool:
         """Return whether the row has values like those below it, which rules it out as a header."""
         if not self.typical:
             found = list(filter(is_value, row))
-            return bool(found) and not (len(found) > 1 and all(map(_PERIOD.fullmatch, found)))
+            return bool(found) and not (len(found) > 1 and all(map(is_period, found)))
         cells, headings = self.above_values(row), self.headings(row)
         values = {at: cell for at, cell in cells.items() if is_value(cell) and not self._names_period(cell, at)}
         is_labelled = not row[0] or is_word(cells.get(0, ""))
@@ -74,10 +88,6 @@ class Grid:
         alike = sum(_shape(cell) in map(_shape, self.value_columns[at]) for at, cell in values.items())
         return alike > len(headings) if is_labelled else alike >= len(headings)  # a record seldom has a word for its id
 
-    def is_set_apart(self, at: int) -> bool:
-        """Return whether an empty row follows this one. That means nothing where one follows every row."""
-        return at + 1 not in self.fill and not (at + 2 in self.fill and at + 3 not in self.fill and at + 4 in self.fill)
-
     def _has_code(self, row: Row) -> bool:
         """Return whether a cell has digits, and is spelled like all below it, as `NY-4` is above `NV-12`."""
         below = [other for other in self.typical if other is not row]
@@ -87,7 +97,7 @@ class Grid:
     def _names_period(self, cell: str, column: int) -> bool:
         """Return whether it is a year, month or day above something else, as in many a report."""
         below = self.value_columns[column]
-        return bool(_PERIOD.fullmatch(cell)) and 2 * sum(bool(re.match(r"\d{4}\b", it)) for it in below) <= len(below)
+        return is_period(cell) and 2 * sum(bool(re.match(r"\d{4}\b", it)) for it in below) <= len(below)
 
 
 def filled(row: Row) -> list[str]:
@@ -103,10 +113,14 @@ def is_word(cell: str) -> bool:
     return cell.strip() not in NULL_WORDS and bool(cell.strip("-\N{EN DASH}\N{EM DASH}.?*_= ")) and not is_value(cell)
 
 
-def is_dated(row: Row) -> bool:
-    """Return whether the row is a label and a date."""
-    cells = filled(row)
-    return len(cells) == 2 and sum(is_value(cell) and bool(_DATE.search(cell)) for cell in cells) == 1
+def is_period(cell: str) -> bool:
+    """Return whether it is a year, month or day, which can name a column."""
+    return bool(_PERIOD.fullmatch(cell))
+
+
+def is_rule(row: Row) -> bool:
+    """Return whether the row is a line of dashes or the like."""
+    return all(re.fullmatch(RULE, cell[:_MAX_VALUE_LENGTH]) for cell in filled(row))
 
 
 def is_prose(row: Row) -> bool:
@@ -118,7 +132,7 @@ def shown(row: Row) -> Value:
     return Value(f"“{', '.join(filled(row))[:80]}”")
 
 
-def _usual(sizes: Iterable[int]) -> int:
+def usual(sizes: Iterable[int]) -> int:
     """Return the size that accounts for the most cells. Titles of one cell have no say, however many they are."""
     counts = Counter(dropwhile(lambda size: size == 1, sizes))
     return max(counts, key=lambda size: (counts[size] > 1, counts[size] * size), default=1)
@@ -130,7 +144,7 @@ def _counts_up(values: list[str], is_labelled: bool) -> bool:
         return False
     steps = [int(after) - int(before) for before, after in pairwise(values)]
     is_rising = min(steps) > 0 and (len(steps) > 1 or steps == [1])
-    return is_rising and (is_labelled or all(map(_PERIOD.fullmatch, values)))
+    return is_rising and (is_labelled or all(map(is_period, values)))
 
 
 def _shape(value: str) -> str:

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.errors import BadFile
-from ladle.formats.base import Chunk, Content, Cursor, Reader
+from ladle.formats.base import APART, Chunk, Content, Cursor, Reader
 from ladle.formats.spans import running_total
 from ladle.formats.spool import spooling
 from ladle.formats.xlsx.cells import NO_ROWS, too_wide
@@ -21,7 +21,7 @@ from ladle.formats.xlsx.layout import choose_sheet, choose_sheets, find_layout, 
 from ladle.formats.xlsx.markup import BadWorkbook
 from ladle.formats.xlsx.sheet import read_batches
 from ladle.formats.xlsx.strings import HELD_BYTES
-from ladle.formats.xlsx.table import to_records
+from ladle.formats.xlsx.table import mark_apart, to_records
 from ladle.formats.xlsx.workbook import Workbook
 from ladle.messages import Option, Text, Value, Way
 from ladle.options import Options
@@ -57,21 +57,24 @@ class XlsxReader(Reader):
         if start.offset >= self._end:
             return
         names = dict(self.layout.names)
-        _add_columns(names, json.loads(start.state or "[]"))
+        _add_columns(names, json.loads(start.state.removesuffix(APART) or "[]"))
         batches: list[pa.RecordBatch] = []
         size, count, skipped, line = 0, 0, 0, start.line
 
-        def chunk(offset: int, line: int) -> Chunk:
-            state = json.dumps(list(names)[len(self.layout.names) :])
+        anchor = 0 if start.state.endswith(APART) else max(self.layout.first_row, start.line) - 1
+
+        def chunk(offset: int, line: int, is_apart: bool = False) -> Chunk:
+            state = json.dumps(list(names)[len(self.layout.names) :]) + (APART if is_apart else "")
             parse = partial(to_records, batches, dict(names), self.layout.non_records, skipped, self.options)
             return Chunk(Cursor(offset, line, state), parse, size=size)
 
         with _workbook(self.content, stream) as workbook, closing(self._body(workbook, start)) as body:
-            for rows in body:
+            for batch in body:
+                rows, anchor = mark_apart(batch, self.layout.non_records.short, anchor)
                 while rows:
                     room = batch_bytes - size - count * len(names) * _BYTES_PER_COLUMN
                     if room <= 0:
-                        yield chunk(rows["offset"][0].as_py(), rows["number"][0].as_py())
+                        yield chunk(rows["offset"][0].as_py(), rows["number"][0].as_py(), rows["is_apart"][0].as_py())
                         batches, size, count, skipped, room = [], 0, 0, 0, batch_bytes
                     taken = _take(rows[: room // _BYTES_PER_ROW + 1], names, room)
                     blank = taken["is_blank"]
