@@ -63,7 +63,6 @@ THREE_DIGITS = "1{}200"
 CURRENCY = "currency "
 """Followed by its sign or code."""
 
-_TOTAL = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|totaal|totale|totalt):?", re.IGNORECASE)
 _WORD = re.compile(rf"(?!(?i:true|false|inf|infinity)\Z|{datetimes.LIKE_A_DAY})[^\W\d]")
 """The start of a value that is neither a number, nor a date, nor true or false."""
 _ANY_NUMBER = "|".join(shape.pattern for shape in Shape)
@@ -99,11 +98,8 @@ Evidence = dict[str, Facts]
 
 
 def merge(earlier: Evidence, later: Evidence, later_has_rows: bool = True) -> Evidence:
-    """Return the evidence of two parts of a file. A TOTAL with rows after it becomes TEXT."""
+    """Return the evidence of two parts of a file."""
     merged = {name: dict(facts) for name, facts in earlier.items()}
-    for facts in merged.values():
-        if later_has_rows and TOTAL in facts:
-            facts.setdefault(TEXT, facts.pop(TOTAL))
     spellings = {fold(name): name for name in earlier}
     for name, facts in later.items():
         known = spellings.setdefault(fold(name), name)
@@ -142,7 +138,7 @@ def observe_new(
         return {TEXT: (known or {}).get(TEXT) or example_at(values, row, line_of)}
     if len(values) > 10 * _PREVIEW_ROWS and not rules.kind:
         first = observe(values[:_PREVIEW_ROWS], origin, rules, line_of, known)
-        if TEXT in first or (TOTAL not in first and only_repeats(values, origin, first.keys(), rules)):
+        if TEXT in first or only_repeats(values, origin, first.keys(), rules):
             return first
     return observe(values, origin, rules, line_of, known)
 
@@ -161,7 +157,7 @@ def _first_of_words(values: pa.Array, rules: Rules) -> int | None:
     for row, text in enumerate(head.to_pylist()):
         if text is None or text in rules.options.null_words or (text := text.strip()) in NULL_WORDS:
             continue
-        if not _WORD.match(text) or _TOTAL.fullmatch(text):
+        if not _WORD.match(text):
             return None
         rows.append(row)
     return rows[0] if rows else None
@@ -216,9 +212,6 @@ def _facts(values: pa.Array, origin: Origin, rules: Rules) -> Iterator[tuple[str
         yield from _if_any(NAN, pc.is_in(trimmed, pa.array(NAN_WORDS)))
     if rest.null_count == len(rest):
         yield from _if_any(NULL_WORD, pc.not_equal(trimmed, ""))
-    if _TOTAL.fullmatch(rest[-1].as_py() or ""):
-        yield TOTAL, len(rest) - 1
-        rest = rest.slice(0, len(rest) - 1)
     yield from _spelling_facts(rest, origin, rules)
 
 
