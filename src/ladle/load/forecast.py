@@ -68,7 +68,7 @@ class Forecast:
     def add(self, source: Source, part: Part, planner: Planner) -> None:
         found, first = part.survey.evidence, self._planner or planner
         self._has_same_columns &= not self._parts or found.keys() == self._evidence.keys()
-        self._evidence = merge(self._evidence, found, later_has_rows=False)
+        self._evidence = merge(self._evidence, found)
         self._planner = first.joined(planner)
         self._parts[source] = part._replace(survey=replace(part.survey, evidence={}, sample=None))
 

@@ -191,7 +191,7 @@ class _Staging:
         self._check_marker(file, own, checkpoint)
         self._check_same_table(checkpoint)
         admit(comparison, checkpoint, own)
-        self.filled, self.evidence = filled, merge(self.evidence, found, later_has_rows=False)
+        self.filled, self.evidence = filled, merge(self.evidence, found)
         self.planner = (self.planner or own).joined(own)
         self.earlier.add(checkpoint)
         return checkpoint

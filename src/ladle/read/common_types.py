@@ -46,7 +46,7 @@ def survey_all(reader: BatchReader, files: Callable[[], Iterator[Input]]) -> Fin
             return found
         digits = digits or _Digits(planner, _guess(reader, file, planner))
         state = _surveyed(reader, file, planner, digits)
-        evidence, records = merge(evidence, state.evidence, later_has_rows=False), records + (state.records or 0)
+        evidence, records = merge(evidence, state.evidence), records + (state.records or 0)
         # ladle: ignore[unbounded-accumulator] a source stands for at most MAX_FILES
         ends.append(state.position.body or state.position)
         notes |= dict.fromkeys(file.layout.notes)

@@ -17,7 +17,6 @@ from ladle.formats.base import Records, Reject, RowLocations
 from ladle.formats.tags import Tag
 from ladle.read.origins import reject_row
 from ladle.read.sampler import Sampler
-from ladle.schema import evidence as fact
 from ladle.schema.causes import misfit_reasons
 from ladle.schema.cells import matches, split_evenly
 from ladle.schema.columns import DELETES, Column, Kind
@@ -195,19 +194,17 @@ class BatchConverter:
             for field, values in columns
             if field.name in wanted
         }
-        if all(name in sample and facts.keys() <= sample[name].keys() - {fact.TOTAL} for name, facts in found.items()):
+        if all(name in sample and facts.keys() <= sample[name].keys() for name, facts in found.items()):
             return
         try:
-            plan = self.planner.plan(merge(sample, found, later_has_rows=False))
+            plan = self.planner.plan(merge(sample, found))
         except BadFile:
             raise SampleMismatch from None
-        typed = (binding.source for binding in plan.bindings if binding.column.kind is not Kind.TEXT)
         codes = (binding.source for binding in plan.bindings if binding.may_be_codes)
-        # Only a survey can tell whether a "Total" is in the last row, or whether 1.1 and 1.10 both occur.
+        # Only a survey can tell whether 1.1 and 1.10 both occur.
         if (
             plan != self.plan
             or plan.notes != self.plan.notes
-            or any(fact.TOTAL in found.get(name, ()) for name in typed)
             or any(found.get(name, {}).keys() - sample.get(name, {}).keys() for name in codes)
         ):
             raise SampleMismatch

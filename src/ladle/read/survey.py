@@ -36,19 +36,19 @@ def survey(
     """
     sampler = state.sample and Sampler(partial(reader.sampled_names, planner), state.sample, earlier)
 
-    def examine(records: Records, end: Position) -> tuple[Survey, bool]:
+    def examine(records: Records, end: Position) -> Survey:
         also(records)
         found = examine_chunk(records, end, state.evidence, planner)
-        return replace(found, sample=sampler.take(records.rows)) if sampler else found, bool(records.rows)
+        return replace(found, sample=sampler.take(records.rows)) if sampler else found
 
     budget = file.budget(writers=0)
     budget = replace(budget, parsers=1) if one_by_one else budget
     with closing(reader.map(examine, file, state.position, budget, load_id)) as groups:
         for findings, _ in groups:
-            for found, has_rows in findings:
+            for found in findings:
                 state = Survey(
                     found.position,
-                    merge(state.evidence, found.evidence, has_rows),
+                    merge(state.evidence, found.evidence),
                     state.rows + found.rows,
                     state.bad_records + found.bad_records,
                     state.first_reject or found.first_reject,
