@@ -58,9 +58,10 @@ def test_a_cursor_survives_json(engine):
     assert ids_of(sql.keyset_pages(engine, sa.select(events), ["name", "id"], after=after)) == ids_of(rest)
 
 
-def test_tied_timestamps_alone_are_refused(engine):
-    with pytest.raises(StuckCursor, match="twice"):
-        list(sql.keyset_pages(engine, sa.select(events), "at", size=3))
+@pytest.mark.parametrize("size", [1, 5])
+def test_tied_timestamps_alone_are_refused_also_across_the_end_of_a_page(engine, size):
+    with pytest.raises(StuckCursor, match=r"twice|several rows"):
+        list(sql.keyset_pages(engine, sa.select(events), "at", size=size))
 
 
 def test_null_keys_are_refused_wherever_the_database_sorts_them(engine):

@@ -12,7 +12,7 @@ from ladle.read.table.paging import Pager, Place
 from ladle.read.table.source import TableSource
 from tests.contract.test_table_sources import copy, insert, load, make, read, rows_of  # noqa: F401
 from tests.support.databases import Db, Listener
-from tests.support.postgres import as_new_role, until
+from tests.support.postgres import Midway, as_new_role, until
 
 # ruff: noqa: F811 (the fixture is imported)
 
@@ -120,6 +120,47 @@ def test_since_tells_a_source_that_was_made_anew_from_one_that_lost_rows(sqlite,
     with pytest.raises(Refused, match="--again"):
         load(sqlite, copy, since="id")
     assert load(sqlite, copy, since="id", again=True).counts.written == 2
+
+
+def test_since_notices_a_source_that_was_truncated_and_has_grown_past_the_last_value(postgres, copy):
+    make(postgres, "id integer primary key, name text", [(1, "old"), (2, "old")])
+    load(postgres, copy, since="id")
+    postgres.sql("insert into s values (3, 'old')", "vacuum full s")
+    assert load(postgres, copy, since="id").counts.written == 1
+    postgres.sql("truncate s", "insert into s select generate_series(1, 5), 'new'")
+    with pytest.raises(Refused, match="changed since"):
+        load(postgres, copy, since="id")
+    copy.sql("create unique index by_id on t (id)")
+    load(postgres, copy, since="id", mode="upsert", key="id")
+    assert rows_of(copy) == rows_of(postgres, "s")
+
+
+@pytest.mark.parametrize(
+    "change", ["alter table s alter id type bigint", "truncate s; insert into s select generate_series(1, 2000), 'new'"]
+)
+def test_a_source_that_is_rebuilt_while_it_is_read_gives_no_mix_of_both(postgres, copy, change):
+    make(postgres, "id integer primary key, name text", [(id_, "old") for id_ in range(2000)])
+    with pytest.raises(SourceError, match="while it was read"):
+        load(postgres, copy, watcher=Midway(lambda: postgres.sql(change)))
+    load(postgres, copy)
+    assert rows_of(copy) == rows_of(postgres, "s")
+
+
+@pytest.mark.parametrize("options", [{"mode": "upsert", "key": "id"}, {"mode": "add-missing"}])
+def test_since_takes_a_late_row_that_came_between_a_stop_and_its_resume(sqlite, copy, options):
+    make(sqlite, "id integer primary key, version integer", [(id_, 1) for id_ in range(1, 300)])
+    with pytest.raises(Stopped):
+        load(sqlite, copy, since="version", watcher=Listener(50), **options)
+    insert(sqlite, [(0, 1), (300, 2)])
+    load(sqlite, copy, since="version", **options)
+    assert copy.ids() == list(range(301))
+
+
+def test_new_rows_may_look_like_those_of_earlier_nights(sqlite, copy):
+    make(sqlite, "id integer primary key, name text")
+    for night in range(3):
+        insert(sqlite, [(night * 10 + at, f"kind {at}") for at in range(10)])
+        assert load(sqlite, copy, since="id", exclude="id").counts.written == 10
 
 
 def test_a_date_in_the_future_hides_no_later_change_from_an_upsert(sqlite, copy):

@@ -39,9 +39,19 @@ def keyset_pages(
     if after is not None:
         values = map(partial(_as_stored, engine), columns, after if len(columns) > 1 else [after])
         after = tuple(values) if len(columns) > 1 else next(values)
-    fetch = partial(_page, engine, sa.select(rows), columns)
-    key_of = itemgetter(*columns)
-    return pages.keyset_pages(fetch, lambda row: key_of(row._mapping), size=size, after=after)
+    values_of = itemgetter(*columns)
+
+    def key_of(row: AnyRow) -> Any:
+        return values_of(row._mapping)
+
+    def fetch(after: Any, limit: int) -> Sequence[AnyRow]:
+        """One more row shows a key that repeats across the page's end, whose other rows no later page would have."""
+        found = _page(engine, sa.select(rows), columns, after, limit + 1)
+        if len(found) > limit and key_of(found[-1]) == key_of(found[-2]):
+            raise _repeated(key)
+        return found
+
+    return pages.keyset_pages(fetch, key_of, size=size, after=after)
 
 
 def select_by_ids(
@@ -93,7 +103,7 @@ def delete_where(
         with engine.begin() as connection:
             deleted = connection.execute(sa.delete(table).where(chosen, eligible)).rowcount
             if deleted > len(keys):  # which undoes the delete: the side effect has not seen them all
-                raise StuckCursor(f"the key {key} is the same in several rows. Give columns that are unique.")
+                raise _repeated(key or [column.name for column in by])
             return deleted
 
     return delete_in_chunks(
@@ -105,6 +115,10 @@ def delete_where(
         max_rows=max_rows,
         max_batches=max_batches,
     )
+
+
+def _repeated(key: str | Sequence[str]) -> StuckCursor:
+    return StuckCursor(f"the key {key} is the same in several rows. Give columns that are unique.")
 
 
 def _named(rows: FromClause, key: str | Sequence[str]) -> list[ColumnElement[Any]]:
@@ -134,7 +148,13 @@ def _refuse_nulls(engine: Engine, query: AnySelect, key: Columns) -> None:
 
 
 def _readable(engine: Engine, columns: Iterable[ColumnElement[Any]]) -> list[ColumnElement[Any]]:
-    return list(map(sqlite_times.as_stored, columns) if engine.dialect.name == "sqlite" else columns)
+    return list(map(sqlite_times.as_stored if engine.dialect.name == "sqlite" else _unrounded, columns))
+
+
+def _unrounded(column: ColumnElement[Any]) -> ColumnElement[Any]:
+    """SQLAlchemy gives MySQL's DOUBLE as a decimal of ten places, which would not find its own row again."""
+    is_rounded = isinstance(column.type, sa.Float) and column.type.asdecimal
+    return sa.type_coerce(column, sa.Double()).label(column.name) if is_rounded else column
 
 
 def _as_stored(engine: Engine, column: ColumnElement[Any], value: Any) -> Any:
@@ -148,16 +168,16 @@ def _as_stored(engine: Engine, column: ColumnElement[Any], value: Any) -> Any:
 
 def _page(engine: Engine, query: AnySelect, key: Columns, after: Any, limit: int) -> Sequence[AnyRow]:
     if after is not None:
-        query = query.where(
-            _as_one(key)
-            > _as_one(
-                [
-                    sa.literal(value, column.type)
-                    for column, value in zip(key, after if len(key) > 1 else [after], strict=True)
-                ]
-            )
-        )
+        given = zip(key, after if len(key) > 1 else [after], strict=True)
+        query = query.where(_beyond(engine, key, [sa.literal(value, column.type) for column, value in given]))
     return _rows(engine, query.order_by(*key).limit(limit))
+
+
+def _beyond(engine: Engine, key: Columns, values: Columns) -> ColumnElement[bool]:
+    if len(key) == 1 or engine.dialect.name not in ("mysql", "mariadb"):
+        return _as_one(key) > _as_one(values)
+    # For (a, b) > (1, 2), MySQL reads its index from the start.
+    return (key[0] > values[0]) | ((key[0] == values[0]) & _beyond(engine, key[1:], values[1:]))
 
 
 def _rows(engine: Engine, query: Executable) -> Sequence[AnyRow]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh3_64_digest
 
+from ladle.destinations.base import TableVersion
 from ladle.read.table.paging import Page, Pager, Place
 from ladle.schema.cells import first_true, text_of
 
@@ -88,7 +89,7 @@ class Ties:
 
 @dataclass(frozen=True)
 class Bookmark:
-    """Without `--since`, only `whole` is used."""
+    """Without `--since`, only `whole` and `version` are used."""
 
     whole: Stretch = field(default_factory=Stretch)
     nulls: Ties = field(default_factory=lambda: Ties.of(None))
@@ -97,7 +98,9 @@ class Bookmark:
     ended: bool = False
     """A run ended here."""
     first: Stretch = field(default_factory=Stretch)
-    """The row with the lowest value, when it was read."""
+    """The row with the lowest value, as the last run found it."""
+    version: TableVersion | None = None
+    """The table's, with a digest for its columns."""
 
     def extended(self, page: Page, *, since: bool) -> "Bookmark":
         if not since:
@@ -106,17 +109,23 @@ class Bookmark:
         if value is None:
             return replace(self, nulls=self.nulls.extended(page), ended=False)
         last = self.last if self.last and self.last.value == value else Ties.of(value)
-        last = last.extended(page[first_true(pc.equal(values, values[-1])) :])
-        first = self.first if self.first.rows else Stretch().extended(page[:1], page[:1].values)
-        return replace(self, last=last, ended=False, first=first)
+        return replace(self, last=last.extended(page[first_true(pc.equal(values, values[-1])) :]), ended=False)
 
-    def has_started_over(self, pager: Pager, max_bytes: int) -> bool:
-        """Return whether the table now ends before the last value, and starts as low as it did, but with another row.
+    def with_first_row(self, pager: Pager, max_bytes: int) -> "Bookmark":
+        page = next(pager.pages(Place([None]), max_bytes), None)
+        return replace(self, first=Stretch().extended(page[:1], page[:1].values)) if page else self
 
-        Neither deleting the newest rows nor deleting the oldest looks like that.
+    def has_started_over(self, pager: Pager, max_bytes: int, version: TableVersion | None) -> bool:
+        """Return whether the table starts as low as it did but with another row, and is rebuilt or ends too early.
+
+        Deleting the oldest rows does not look like that, nor does deleting the newest, nor compacting the table.
         """
-        highest, lowest = self.last and self.last.value, self.first.end.key[0] if self.first.rows else None
-        if highest is None or lowest is None or pager.has_rows(">=", highest) or not pager.has_rows("<=", lowest):
+        if not self.last or not self.first.rows:
+            return False
+        highest, lowest = self.last.value, self.first.end.key[0]
+        assert highest is not None and lowest is not None
+        is_rebuilt = version and self.version and version != self.version and version.columns == self.version.columns
+        if (not is_rebuilt and pager.has_rows(">=", highest)) or not pager.has_rows("<=", lowest):
             return False
         return not self.first.is_start_of(pager.pages(Place([None]), max_bytes))
 
@@ -132,18 +141,21 @@ class Bookmark:
                 yield from pager.pages(ties.read.end, max_bytes, fixed=1)
         yield from pager.pages(Place([self.last.value if self.last else None]), max_bytes)
 
-    def rewound(self, pager: Pager, max_bytes: int, *, appends: bool) -> "Bookmark | None":
+    def rewound(self, pager: Pager, max_bytes: int, *, appends: bool, has_key: bool) -> "Bookmark | None":
         """Return where to continue so that no late row is missed, or None if one cannot be told from the others.
 
-        An append leaves out the rows that it has seen. The other modes may take a row twice, and it may have changed.
+        An append leaves out the rows that it has seen. The other modes take a row again in the next run, as it may have
+        changed. Within one run, they can do so only with a key.
         """
 
         def again(ties: Ties) -> Ties | None:
-            if not appends:
-                return Ties.of(ties.value) if self.ended else ties
+            if (self.ended and not appends) or (has_key and ties.seen is not None):
+                return Ties.of(ties.value)
             pages = pager.pages(Place([ties.value]), max_bytes, fixed=1)
             if ties.seen is None:
-                return ties if ties.read.is_start_of(pages, by_keys=True) else None
+                if ties.read.is_start_of(pages, by_keys=True):
+                    return ties
+                return Ties.of(ties.value) if has_key else None
             # With no key, a row is known by all its values, and a view with now() changes those of every row.
             if pager.may_repeat and ties is self.last and ties.have_all_changed(pages):
                 return None

@@ -15,10 +15,10 @@ import msgspec
 import pyarrow as pa
 
 from ladle.bounded import map_threads
-from ladle.checkpoints import Checkpoint, Match, Position, Status
-from ladle.destinations.base import Table
+from ladle.checkpoints import Checkpoint, Match, Position, Status, digest_of
+from ladle.destinations.base import Table, TableVersion
 from ladle.destinations.sql.source import Query, chained
-from ladle.errors import BadFile, ConnectionLost, DestinationError, Refused
+from ladle.errors import BadFile, ConnectionLost, DestinationError, Refused, SourceError
 from ladle.formats.base import Cursor, Layout, Records
 from ladle.formats.parquet.locations import BatchLocations
 from ladle.formats.parquet.values import to_column
@@ -38,7 +38,7 @@ _MAX_CHUNKS_IN_FLIGHT = 32
 
 
 class _TableLayout(Layout):
-    fixed_columns = True
+    fixed_columns = appendable = True
 
 
 class TableInput(LiveInput):
@@ -54,6 +54,7 @@ class TableInput(LiveInput):
             table = source.describe(self._database)
             self._columns, self._names = read_columns(table, options), list(named_columns(table))
             self._pager = Pager(self._database, table.name, list(self._columns.values()), source.order, self.name)
+            self._version = self._read_version()
             self.layout.notes = list(self._notes(table))
             self._open = stack.pop_all()
         self.declared = {name: self._database.declared(column) for name, column in self._columns.items()}
@@ -68,6 +69,14 @@ class TableInput(LiveInput):
                 Option("since"),
                 f", so each later run {result}.",
             )
+
+    def _read_version(self) -> TableVersion | None:
+        found = self._database.catalog.version(self._table)
+        return found and found._replace(columns=digest_of(found.columns))
+
+    def _is_rebuilt_since(self, version: TableVersion | None) -> bool:
+        """Return whether the table may have been truncated or made anew between that version and this reading."""
+        return bool(version and self._version and version.storage != self._version.storage)
 
     def close(self) -> None:
         self._open.close()
@@ -109,12 +118,22 @@ class TableInput(LiveInput):
 
     def chunks(self, start: Position, batch_bytes: int) -> Generator[InputChunk, None, None]:
         with as_source_errors():
-            yield from self._chunks(start, batch_bytes)
+            try:
+                yield from self._chunks(start, batch_bytes)
+            except DestinationError as error:
+                if not isinstance(error, ConnectionLost) and self._read_version() != self._version:
+                    raise self._changed_meanwhile() from None
+                raise
+
+    def _changed_meanwhile(self) -> SourceError:
+        return SourceError(
+            f"{self.name} was altered, truncated, dropped or made anew while it was read. Run the same command again."
+        )
 
     def _chunks(self, start: Position, batch_bytes: int) -> Iterator[InputChunk]:
         since, mark = bool(self._options.since), self._bookmark(start)
         if since:
-            mark = self._rewound(mark, batch_bytes)
+            mark = self._rewound(mark, batch_bytes).with_first_row(self._pager, _PEEK_BYTES)
         pages = mark.pages_since(self._pager, batch_bytes) if since else self._pager.pages(mark.whole.end, batch_bytes)
         # The database works on the next page while this one is taken apart.
         with closing(map_threads(lambda _: next(pages, None), repeat(None), limit=2, workers=1)) as ahead:
@@ -126,6 +145,8 @@ class TableInput(LiveInput):
                     yield chunk
                     start = chunk.end
                     del chunk
+        if self._is_rebuilt_since(self._read_version()):
+            raise self._changed_meanwhile()
         if since or not start.offset:  # it marks the end, and gives even an empty table its columns
             yield self._chunk(start, self._pager.no_rows(), replace(mark, ended=since))
 
@@ -171,7 +192,7 @@ class TableInput(LiveInput):
         )
 
     def _position(self, rows: int, mark: Bookmark) -> Position:
-        state = json.dumps(msgspec.to_builtins(mark), separators=(",", ":"))
+        state = json.dumps(msgspec.to_builtins(replace(mark, version=self._version)), separators=(",", ":"))
         return Position(Cursor(rows, rows + 1, state), digest=self._order.digest)
 
     def _bookmark(self, position: Position) -> Bookmark:
@@ -182,7 +203,8 @@ class TableInput(LiveInput):
         return msgspec.convert(json.loads(position.cursor.state), Bookmark)
 
     def _rewound(self, mark: Bookmark, batch_bytes: int) -> Bookmark:
-        if rewound := mark.rewound(self._pager, batch_bytes, appends=self._options.mode == "append"):
+        appends, has_key = self._options.mode == "append", bool(self._options.key)
+        if rewound := mark.rewound(self._pager, batch_bytes, appends=appends, has_key=has_key):
             return rewound
         raise Refused(
             f"The rows of {self.name} that have the last run's value of {self._options.since}, or none, have changed."
@@ -207,13 +229,15 @@ class TableInput(LiveInput):
         )
 
     def match_unfinished(self, load: Checkpoint) -> Match:
-        """Rows that are in stay as they were read. Those that would replace a table, or had rejects, are checked."""
+        """Rows stay as they were read, unless they would replace a table, had rejects, or may be another table's."""
         if load.position.cursor.state and load.position.digest != self._order.digest:
             return Match.DIFFERENT
-        since = self._options.since
         is_doubted = self._options.is_whole or (load.counts.rejected and not load.visible_rows)
-        is_doubted = is_doubted or (self._order.is_by_row_id and not since)
-        is_same = not is_doubted or (not since and self._still_starts_with(load.position))
+        if self._options.since:
+            is_same = not is_doubted and not self._has_started_over(load.position)
+        else:
+            may_have_moved = self._order.is_by_row_id or self._is_rebuilt_since(self._bookmark(load.position).version)
+            is_same = not (is_doubted or may_have_moved) or self._still_starts_with(load.position)
         return Match.LONGER if is_same else Match.DIFFERENT
 
     def match_finished(self, load: Checkpoint) -> Match:
@@ -226,11 +250,13 @@ class TableInput(LiveInput):
         return Match.SAME if appends and not self.has_more(load.position, _PEEK_BYTES) else Match.LONGER
 
     def _can_continue_since(self, position: Position) -> bool:
-        mark = self._bookmark(position)
-        if self._options.mode != "append" and mark.last and _is_future(mark.last.value):
-            return False
+        last = self._bookmark(position).last
+        hides_changes = self._options.mode != "append" and last and _is_future(last.value)
+        return not hides_changes and not self._has_started_over(position)
+
+    def _has_started_over(self, position: Position) -> bool:
         with as_source_errors():
-            return not mark.has_started_over(self._pager, _PEEK_BYTES)
+            return self._bookmark(position).has_started_over(self._pager, _PEEK_BYTES, self._version)
 
     def _still_starts_with(self, position: Position) -> bool:
         def pages() -> Iterator[Page]:

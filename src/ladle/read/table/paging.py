@@ -1,9 +1,10 @@
 """Reads a table in keyset pages, each bounded in bytes. No statement outlasts its page."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -26,6 +27,8 @@ _FIRST_TEXT_BYTES = 24
 _MAX_GROWTH = 8
 _MAX_OVERSHOOT = 2
 """A page that is fetched unmeasured may be so many times too large."""
+_MAX_SIZES = 30_000
+"""So many rows are measured one by one, at most."""
 _MAX_TRIES = 10
 _MAX_KEY_BYTES = 4 * KB
 
@@ -241,17 +244,17 @@ class Pager:
 
     def _measured(self, rows: _Range, limit: int, room: int) -> int:
         """Return a limit under which the first rows fit, or 0 if there are none."""
-        while True:  # the limit halves in each round
-            query = self._query(rows, limit)
-            sizes = query._replace(rows=f"from (select {chained('+', self._sizes or ['0'])} as size {query.rows}) page")
-            [(count, total, widest)] = self._source.query("count(*), sum(size), max(size)", sizes)
-            if not count:
-                return 0
-            size, self._widest_bytes = int(total) + count * self._least_row_bytes, int(widest)
-            if size <= room or count == 1:
-                break
-            limit = max(1, min(count * room // size, count // 2))
-        if self._widest_bytes > self._max_record:
+        size, query = chained("+", self._sizes or ["0"]), self._query(rows, limit)
+        sizes = query._replace(rows=f"from (select {size} as size {query.rows}) page")
+        [(count, total, widest)] = self._source.query("count(*), sum(size), max(size)", sizes)
+        if not count:
+            return 0
+        self._widest_bytes = widest = int(widest)
+        if int(total) + count * self._least_row_bytes > room:
+            each = [int(found) for (found,) in self._source.query(size, self._query(rows, min(limit, _MAX_SIZES)))]
+            limit = max(1, bisect_right(list(accumulate(found + self._least_row_bytes for found in each)), room))
+            widest = max(each[:limit], default=0)
+        if widest > self._max_record:
             raise BadFile(f"{self._name} has a row of over {format_size(self._max_record)}. ", RAISE_MAX_RECORD, ".")
         return limit
 
