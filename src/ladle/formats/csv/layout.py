@@ -13,7 +13,7 @@ from ladle.formats.csv.grammar import Dialect, Grammar, count_lines
 from ladle.formats.csv.one_column import check_is_delimited
 from ladle.formats.csv.splitter import Splitter
 from ladle.formats.header import Header, find_header
-from ladle.formats.header.grid import Grid, usual
+from ladle.formats.header.grid import Grid
 from ladle.formats.header.non_records import NonRecords
 from ladle.messages import Option, Way
 from ladle.options import Options
@@ -120,8 +120,8 @@ def _check_width(sample: Sample, grid: Grid, header: Header, name: str) -> None:
         )
     if widths and not header.is_certain:
         raise BadFile(
-            f"{name} has a header of {counted(len(header.names), 'name')}, but most records have "
-            f"{counted(usual(widths), 'field')}. If the header lacks a name or is a title, leave it out with ",
+            f"{name} has a header of {counted(len(header.names), 'name')}, but few records or none of as many fields. "
+            "If the header lacks a name or is a title, leave it out with ",
             Way("skip_lines"),
             ", and name the columns with ",
             Option("no_header"),

@@ -129,9 +129,8 @@ def _is_remark(grid: Grid, row: Row) -> bool:
     cells = filled(row)
     is_pair = len(cells) == 2 and is_value(cells[0]) != is_value(cells[1]) and not re.fullmatch(r"\d{4}", cells[1])
     is_label = cells[0].endswith(":") and not cells[-1].endswith(":")
-    return (
-        is_pair or is_label or row[0].startswith("# ") or (is_prose(row) and not all(map(is_prose, grid.typical[-1:])))
-    )
+    is_comment = row[0].startswith("# ") and len(cells) < 3  # a header may be written as one
+    return is_pair or is_label or is_comment or (is_prose(row) and not all(map(is_prose, grid.typical[-1:])))
 
 
 def _second_row_signs(grid: Grid, at: int) -> int:
@@ -143,7 +142,7 @@ def _second_row_signs(grid: Grid, at: int) -> int:
     if grid.headings(lower) and 2 * len(list(filter(_UNIT.fullmatch, words))) > len(words):
         return _STRONG
     # A merged cell is saved with gaps to its right, or repeated there.
-    begun, has_names = upper.index(filled(upper)[0]), grid.header_signs(lower) > 0
+    begun, has_names = upper.index(filled(upper)[0]), grid.header_signs(lower) > 0 or _has_own_word(grid, lower)
     spans = any(lower[it] and upper[it] in ("", has_names and upper[it - 1]) for it in range(begun + 1, len(upper)))
     repeats = 4 * len(set(filled(lower))) <= 3 * grid.fill[at + 1]
     records = (row for row in grid.typical if row is not lower and not grid.header_signs(row))
@@ -151,6 +150,12 @@ def _second_row_signs(grid: Grid, at: int) -> int:
     if not (lacks_label or (spans and repeats)):
         return 0
     return (spans, repeats, lacks_label, has_names).count(True) - 1
+
+
+def _has_own_word(grid: Grid, row: Row) -> bool:
+    """Return whether the row repeats a word that no record has, such as `Response` below a survey's questions."""
+    others = {cell for other in grid.typical if other is not row for cell in other}
+    return len(grid.typical) > 3 and any(row.count(cell) > 2 for cell in set(filter(is_word, row)) - others)
 
 
 def _joined(upper: Row, lower: Row) -> Row:
