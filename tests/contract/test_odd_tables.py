@@ -3,9 +3,11 @@
 from contextlib import closing
 from datetime import UTC, date, datetime
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import ladle
 from ladle.errors import BadFile, Refused, SourceError, Stopped
 from ladle.options import Options
 from ladle.read.table.paging import Pager, Place
@@ -243,3 +245,17 @@ def test_json_of_sqlite_and_wide_bits_of_mysql_keep_their_kinds(sqlite, mariadb,
     make(mariadb, "id int primary key, bits bit(64)", [(1, 2**64 - 1)])
     load(mariadb, Db(str(out := tmp_path / "out.parquet"), tmp_path))
     assert pq.read_table(out)["bits"].to_pylist() == [2**64 - 1]
+
+
+def test_read_takes_the_types_from_the_catalog_unless_a_value_does_not_fit(postgres, monkeypatch):
+    make(postgres, "id integer primary key, day date, amount numeric(6, 2)")
+    postgres.sql("insert into s (id) select generate_series(1, 100000)", "update s set amount = 1 where id = 100000")
+    fetched, fetch = [], Pager._filled
+    monkeypatch.setattr(Pager, "_filled", lambda *given: fetched.append(page := fetch(*given)) or page)
+    with closing(ladle.read(postgres.url, from_table="s", batch_size=1000)) as batches:
+        first = next(batches).arrow.schema
+        assert first.types == [pa.int64(), pa.date32(), pa.decimal128(38, 2)]
+        assert {batch.arrow.schema for batch in batches} == {first}
+    assert sum(len(page) for page in fetched if page) < 150_000
+    postgres.sql("update s set day = 'infinity' where id = 100000")
+    assert read(postgres)[-1]["day"] == "infinity"

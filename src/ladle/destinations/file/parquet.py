@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ladle.destinations.file.base import FileFormat, Totals
@@ -28,11 +29,12 @@ _MAX_FOOTER_BYTES = 2**31 - 1
 _MAX_PARSED_FOOTER_BYTES = 4 * MB
 _MAX_GROUP_BYTES = 128 * MB
 _WIDEST_DECIMAL, _MAX_DECIMAL128_DIGITS = (38, 18), 38
+_SAMPLED_ROWS = 2048
 _SETTINGS = {
     "compression": "snappy",
     "store_schema": False,  # Parquet's own types say it all
     "store_decimal_as_integer": True,
-    "dictionary_pagesize_limit": 256 * KB,  # a column of distinct values gives up its dictionary early
+    "dictionary_pagesize_limit": 256 * KB,  # a column of many values gives up its dictionary early
 }
 
 
@@ -48,7 +50,8 @@ class Parquet(FileFormat):
 
     def append(self, file: BinaryIO, rows: pa.Table) -> bytes:
         sink = pa.OSFile(os.open(file.name, os.O_WRONLY | getattr(os, "O_BINARY", 0)), "wb")
-        with sink, pq.ParquetWriter(sink, rows.schema, **_SETTINGS) as writer:
+        repeating = [name for name, values in zip(rows.column_names, rows.columns, strict=True) if _repeats(values)]
+        with sink, pq.ParquetWriter(sink, rows.schema, use_dictionary=repeating, **_SETTINGS) as writer:
             # pyarrow starts at 0, with the magic. From then on it takes its offsets from the file's position.
             os.lseek(sink.fileno(), max(file.tell(), len(_MAGIC)), os.SEEK_SET)
             writer.write_table(rows, row_group_size=len(rows))
@@ -89,6 +92,12 @@ class Parquet(FileFormat):
 
 class ParquetDestination(FileDestination):
     format_class, traits = Parquet, Parquet.traits
+
+
+def _repeats(values: pa.ChunkedArray) -> bool:
+    """Return whether a dictionary may pay. For ids and the like, it takes a fifth of the time and adds to the file."""
+    some = values[:_SAMPLED_ROWS]
+    return bool(some.type == pa.json_() or pc.count_distinct(some).as_py() < len(some))
 
 
 def _around_entries(schema: pa.Schema, totals: Totals) -> tuple[bytes, bytes]:

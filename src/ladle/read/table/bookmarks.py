@@ -1,6 +1,5 @@
 """How far a table has been read, and which rows come next. A position's state holds a bookmark as JSON."""
 
-import zlib
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -9,6 +8,7 @@ from itertools import chain, repeat
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from isal import isal_zlib
 from xxhash import xxh3_64_digest
 
 from ladle.destinations.base import TableVersion
@@ -30,7 +30,7 @@ class Stretch:
 
     def extended(self, page: Page, columns: Sequence[pa.Array]) -> "Stretch":
         pairs = zip(chain.from_iterable(map(_streams, columns)), chain(self.checksums, repeat(0)), strict=False)
-        return Stretch(page.end, self.rows + len(page), [zlib.crc32(stream, crc) for stream, crc in pairs])
+        return Stretch(page.end, self.rows + len(page), [isal_zlib.crc32(stream, crc) for stream, crc in pairs])
 
     def is_start_of(self, pages: Iterator[Page], *, by_keys: bool = False) -> bool:
         """Read as many rows again, and return whether they are the same."""

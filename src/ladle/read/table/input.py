@@ -9,12 +9,10 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from itertools import repeat
 
 import msgspec
 import pyarrow as pa
 
-from ladle.bounded import map_threads
 from ladle.checkpoints import Checkpoint, Match, Position, Status, digest_of
 from ladle.destinations.base import Table, TableVersion
 from ladle.destinations.sql.source import Query, chained
@@ -28,13 +26,15 @@ from ladle.read.input import Input, InputChunk
 from ladle.read.live import LiveInput
 from ladle.read.table.bookmarks import MAX_TIES, Bookmark, Stretch
 from ladle.read.table.paging import Page, Pager, Place
+from ladle.read.table.read_ahead import read_ahead
 from ladle.read.table.source import TableSource, as_source_errors, named_columns, read_columns
 from ladle.schema.origin import Origin
 from ladle.schema.typed_numbers import with_typed_numbers
-from ladle.units import KB
+from ladle.units import KB, MB
 
 _PEEK_BYTES = 64 * KB
 _MAX_CHUNKS_IN_FLIGHT = 32
+_BATCHES_FIRST_BYTES, _MAX_SPARE_BYTES = 56 * MB, 64 * MB
 
 
 class _TableLayout(Layout):
@@ -83,7 +83,17 @@ class TableInput(LiveInput):
 
     @property
     def overhead_bytes(self) -> int:
+        return self._driver_bytes + self._spare_bytes
+
+    @property
+    def _driver_bytes(self) -> int:
         return max(self._database.connection.resident_bytes - self._resident_bytes, self._database.held_bytes)
+
+    @property
+    def _spare_bytes(self) -> int:
+        """The memory for reading further ahead, of which a tight limit leaves none."""
+        free = self._options.memory - self._resident_bytes - self._driver_bytes - _BATCHES_FIRST_BYTES
+        return min(max(0, free) // 8, _MAX_SPARE_BYTES)
 
     def describe(self) -> Mapping[str, str]:
         return {"format": "table", "order": ", ".join(self._order.names)}
@@ -135,9 +145,8 @@ class TableInput(LiveInput):
         if since:
             mark = self._rewound(mark, batch_bytes).with_first_row(self._pager, _PEEK_BYTES)
         pages = mark.pages_since(self._pager, batch_bytes) if since else self._pager.pages(mark.whole.end, batch_bytes)
-        # The database works on the next page while this one is taken apart.
-        with closing(map_threads(lambda _: next(pages, None), repeat(None), limit=2, workers=1)) as ahead:
-            for page in iter(ahead.__next__, None):
+        with closing(read_ahead(pages, batch_bytes + self._spare_bytes)) as ahead:
+            for page in ahead:
                 before, mark = mark, mark.extended(page, since=since)
                 if (new_rows := before.new_rows(page) if since else None) != []:
                     chunk = self._chunk(start, page, mark, new_rows)
