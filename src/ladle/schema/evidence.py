@@ -41,7 +41,7 @@ from ladle.spellings import MONEY, PERCENT
 # Besides these, each `Shape` is a fact, and so is each day order.
 TEXT, BOOLEAN, JSON, BINARY = "text", "boolean", "json", "binary"
 DAY, CLOCK, ZONE, EITHER_ORDER = "day", "clock", "zone", "either order"
-SHORT_YEAR, INEXACT, TOO_LONG, NAN, TOTAL = "short year", "inexact", "too long", "nan", "total"
+SHORT_YEAR, INEXACT, TOO_LONG, NAN = "short year", "inexact", "too long", "nan"
 LONG_FRACTION, NULL_WORD, STRING = "long fraction", "null word", "string"
 NO_BIT = "no bit"
 """A typed integer other than 0 and 1, which is all that a boolean of SQLite or MySQL may hold."""
@@ -97,7 +97,7 @@ Evidence = dict[str, Facts]
 """The facts by column, in the order in which the columns appeared."""
 
 
-def merge(earlier: Evidence, later: Evidence, later_has_rows: bool = True) -> Evidence:
+def merge(earlier: Evidence, later: Evidence) -> Evidence:
     """Return the evidence of two parts of a file."""
     merged = {name: dict(facts) for name, facts in earlier.items()}
     spellings = {fold(name): name for name in earlier}
