@@ -7,7 +7,8 @@ from dataclasses import replace
 from ladle.errors import BadFile
 from ladle.formats.csv.grammar import SEPARATORS, Dialect, Grammar, as_option
 from ladle.formats.header import leading
-from ladle.formats.header.grid import Grid, Row, is_prose, is_value
+from ladle.formats.header.cells import Row, is_prose, is_value
+from ladle.formats.header.grid import Grid
 from ladle.formats.header.score import Reading, readings
 from ladle.messages import Way
 from ladle.options import Options
@@ -127,7 +128,6 @@ def _scored(sample: Sample, reading: Reading) -> Reading:
         (1, _miscut(header, dialect, header)),
         (1, sum(_miscut(row, dialect, header) for row in records) / (len(records) or 1)),
         (1, _count_in_quotes(header)),
-        (1, not sample.broken.isdisjoint(reading.rows)),
         (2, len(sample.broken.intersection(places)) / (len(places) or 1)),
         (-1, any(is_value(cell) for row in (header, *records) for cell in row)),
         (-1, bool(grid.headings(header)) and len(header) == grid.width),

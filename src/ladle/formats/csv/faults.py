@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from ladle.errors import BadFile
 from ladle.formats.csv.grammar import SEPARATORS, Grammar, as_option, count_lines
-from ladle.formats.header.grid import is_word
+from ladle.formats.header.cells import is_word
 from ladle.messages import Message, Option, Text, Way
 from ladle.units import counted
 

@@ -8,7 +8,8 @@ from itertools import dropwhile
 from ladle.errors import BadFile
 from ladle.formats.csv.dialects import Sample
 from ladle.formats.csv.grammar import SEPARATORS, as_option
-from ladle.formats.header.grid import Grid, filled, is_prose, is_value
+from ladle.formats.header.cells import filled, is_prose, is_value
+from ladle.formats.header.grid import Grid
 from ladle.messages import Message, Option, Way
 
 _MARK = re.compile(r"[^\w\"'()\[\]{}<>.-]")
@@ -16,7 +17,7 @@ _COMMON_IN_TEXT = " /@&+?"
 _PADDING = re.compile(r"\S {2,}\S")
 _WORD_EDGE = re.compile(r"(?<= )\S|\S(?= )")
 _LEAST_PACKED_LENGTH = 10
-_MAX_LINES, _MAX_LENGTH = 40, 1000
+_MAX_TITLES, _MAX_LINES, _MAX_LENGTH = 4, 40, 1000
 _IF_ONE_COLUMN = Message("If it is one column, give ", Way("separator", "tab"), ".")
 
 
@@ -47,9 +48,12 @@ def check_is_delimited(sample: Sample, name: str, has_header: bool) -> None:
             ". ",
             _IF_ONE_COLUMN,
         )
-    for mark in dict.fromkeys(_MARK.findall(lines[0])):
-        if _is_separator(mark, lines[:_MAX_LINES]):
-            raise BadFile(f"{name} has {mark!r} between the parts of each line. ", _way_to_split(mark), _IF_ONE_COLUMN)
+    for titles, line in enumerate(lines[:_MAX_TITLES]):
+        for mark in dict.fromkeys(_MARK.findall(line)):
+            if _is_separator(mark, lines[titles:_MAX_LINES], needs_headings=titles > 0 or mark in _COMMON_IN_TEXT):
+                raise BadFile(
+                    f"{name} has {mark!r} between the parts of each line. ", _way_to_split(mark), _IF_ONE_COLUMN
+                )
 
 
 def _line_up(lines: Sequence[str]) -> bool:
@@ -68,14 +72,14 @@ def _are_packed(lines: Sequence[str]) -> bool:
     return is_code and len(set(map(len, lines))) == 1
 
 
-def _is_separator(mark: str, lines: Sequence[str]) -> bool:
+def _is_separator(mark: str, lines: Sequence[str], needs_headings: bool) -> bool:
     header, *records = rows = [line.split(mark) for line in lines]
     grid = Grid(rows)
     is_one_value = is_value(lines[-1]) and not (mark == " " and re.fullmatch(r"[-\d. ]+", lines[-1]))
     if is_one_value or is_prose(header) or len(filled(header)) < 2 or grid.usual_fill < 2:
         return False
     is_even = 10 * sum(len(row) == len(header) for row in records) >= 9 * len(records)
-    if mark not in _COMMON_IN_TEXT:
+    if not needs_headings:
         return is_even
     headings = len(grid.headings(header))
     return headings > 1 or (len(header) > 2 and is_even and headings > 0 and len(records) > 5)

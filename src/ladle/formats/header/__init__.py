@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ladle.errors import BadFile
-from ladle.formats.header.grid import Grid, Row, filled, shown
+from ladle.formats.header.cells import Row, filled, shown
+from ladle.formats.header.grid import Grid
 from ladle.formats.header.score import MAX_LOSS, Reading, readings
 from ladle.formats.tags import TAG_COLUMN
 from ladle.messages import Option, Part, Text, Way

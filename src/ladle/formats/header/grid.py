@@ -6,25 +6,10 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import dropwhile, pairwise
 
-from ladle.messages import Value
+from ladle.formats.header.cells import NO_VALUE, PERIOD, Row, filled, is_like, is_value, is_word
 from ladle.schema.cells import NULL_WORDS
 
-Row = Sequence[str]
-
-_VALUE = re.compile(
-    r"\(?[-+]?[$€£]?\.?\d[\d.,:/' -]*([eE][-+]?\d+|T\d[\d:.+Z-]*|[Z%€)]|[AP]M)?|\d\d?[ -][a-z]{3,9}[ -]\d{2,4}"
-    r"|true|false|[^@\s]+@[^@\s]+\.\w+|https?://\S+|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}",
-    re.IGNORECASE,
-)
-_PERIOD = re.compile(r"(19|20)\d\d(-\d\d){0,2}")
 _CODE = re.compile(r"[A-Za-z][\w -]{1,30}\d\d|[A-Za-z]+[ -]\d")
-_NO_VALUE = re.compile(
-    r"absent|missing|unknown|none|nil|pending|closed|sick|excused|withheld|suppressed|no data|not \w+"
-    r"|tb[acd]|n[./ ]*[ad]\.?",
-    re.IGNORECASE,
-)
-RULE = r"[-=+:|_* ]*(?:--|==|__|\*\*\*)[-=+:|_* ]*"
-_MAX_VALUE_LENGTH = 200
 _TYPICAL_ROWS = 20
 
 
@@ -69,16 +54,16 @@ class Grid:
         """Count the row's different names in the columns of values, up to two. A record may say `absent` there."""
         if not self.above_values(row) or self.is_record(row):
             return 0
-        names = {cell for cell in self.headings(row) if not _NO_VALUE.fullmatch(cell)}
+        names = {cell for cell in self.headings(row) if not is_like(cell, NO_VALUE)}
         values = list(filter(is_value, self.above_values(row).values()))
-        return min(2 if all(map(is_period, values)) else 1, len(names) + len(values[:1]))
+        return min(2 if _are_periods(values) else 1, len(names) + len(values[:1]))
 
     def is_record(self, row: Row) -> bool:
         """Return whether the row has values like those below it, which rules it out as a header."""
         if not self.typical:
             found = list(filter(is_value, row))
-            return bool(found) and not (len(found) > 1 and all(map(is_period, found)))
-        cells, headings = self.above_values(row), self.headings(row)
+            return bool(found) and not (len(found) > 1 and _are_periods(found))
+        cells, headings = self.above_values(row), set(self.headings(row))
         values = {at: cell for at, cell in cells.items() if is_value(cell) and not self._names_period(cell, at)}
         is_labelled = not row[0] or is_word(cells.get(0, ""))
         if _counts_up(list(values.values()), is_labelled):
@@ -97,39 +82,7 @@ class Grid:
     def _names_period(self, cell: str, column: int) -> bool:
         """Return whether it is a year, month or day above something else, as in many a report."""
         below = self.value_columns[column]
-        return is_period(cell) and 2 * sum(bool(re.match(r"\d{4}\b", it)) for it in below) <= len(below)
-
-
-def filled(row: Row) -> list[str]:
-    return list(filter(str.strip, row))
-
-
-def is_value(cell: str) -> bool:
-    """Return whether it is what no one calls a column: a number, date, time, truth value, address or id."""
-    return len(cell) < _MAX_VALUE_LENGTH and bool(_VALUE.fullmatch(cell.strip()))
-
-
-def is_word(cell: str) -> bool:
-    return cell.strip() not in NULL_WORDS and bool(cell.strip("-\N{EN DASH}\N{EM DASH}.?*_= ")) and not is_value(cell)
-
-
-def is_period(cell: str) -> bool:
-    """Return whether it is a year, month or day, which can name a column."""
-    return bool(_PERIOD.fullmatch(cell))
-
-
-def is_rule(row: Row) -> bool:
-    """Return whether the row is a line of dashes or the like."""
-    return all(re.fullmatch(RULE, cell[:_MAX_VALUE_LENGTH]) for cell in filled(row))
-
-
-def is_prose(row: Row) -> bool:
-    """Return whether the row reads as one text, which was cut at its punctuation."""
-    return len(row) > 1 and all(cell.startswith(" ") for cell in row[1:])
-
-
-def shown(row: Row) -> Value:
-    return Value(f"“{', '.join(filled(row))[:80]}”")
+        return is_like(cell, PERIOD) and 2 * sum(bool(re.match(r"\d{4}\b", it)) for it in below) <= len(below)
 
 
 def usual(sizes: Iterable[int]) -> int:
@@ -138,13 +91,17 @@ def usual(sizes: Iterable[int]) -> int:
     return max(counts, key=lambda size: (counts[size] > 1, counts[size] * size), default=1)
 
 
+def _are_periods(values: Iterable[str]) -> bool:
+    return all(is_like(value, PERIOD) for value in values)
+
+
 def _counts_up(values: list[str], is_labelled: bool) -> bool:
     """Return whether the values number their columns, as rising years do, or `1,2,3` beside a label."""
     if len(values) < 2 or not all(value.isdecimal() for value in values):
         return False
     steps = [int(after) - int(before) for before, after in pairwise(values)]
     is_rising = min(steps) > 0 and (len(steps) > 1 or steps == [1])
-    return is_rising and (is_labelled or all(map(is_period, values)))
+    return is_rising and (is_labelled or _are_periods(values))
 
 
 def _shape(value: str) -> str:

@@ -12,8 +12,9 @@ import stringzilla
 
 from ladle.errors import BadFile
 from ladle.formats.header import Header
-from ladle.formats.header.grid import Grid, Row, filled, shown
-from ladle.formats.header.rows import WORDS, Classifier, Role
+from ladle.formats.header.cells import RULE, TOTAL, WORDS, Row, filled, shown
+from ladle.formats.header.grid import Grid
+from ladle.formats.header.rows import Classifier, Role
 from ladle.formats.tags import TAG_COLUMN
 from ladle.messages import Message, Option, Part, Text, Way
 from ladle.options import Options
@@ -28,7 +29,7 @@ REASONS = {
     Role.LIKE_A_HEADER: str(Text("words in the columns of numbers, as in a header; ", _WAYS)),
     Role.HEADER: "a second row of the header, not a record",
 }
-_TELLTALES = ("otal", "OTAL", "umme", "esamt", "verage", "All ", "--", "==", "__", "***")
+_TELLTALES = ("otal", "OTAL", "umme", "esamt", "verage", "--", "==", "__", "***")
 """A total or a rule with no gap has one of these."""
 _LETTER_BYTES = bytes(range(ord("A"), 256))
 _ROWS_AT_ONCE = 200
@@ -84,7 +85,8 @@ class NonRecords:
         if any(cells.null_count or not lengths(cells)[0] for cells in required):
             has_gap = _any(map(_is_empty, required))
             label = pc.coalesce(*(without_words(cells.filter(has_gap), ("",)) for cells in columns[: table.lead + 2]))
-            is_odd = matches(label, table.odd_labels + (f"|{WORDS}" if table.lead in table.numeric else ""))
+            odd = [TOTAL, RULE, table.footnotes(table.lead), *([WORDS] if table.lead in table.numeric else [])]
+            is_odd = matches(label, "|".join(odd))
             is_bare = pc.and_(_is_empty(lead.filter(has_gap)), pc.invert(matches(label, r"\pL.*")).fill_null(True))
             yield pc.replace_with_mask(has_gap, has_gap, pc.or_kleene(is_odd, is_bare))
         numeric = [columns[at] for at in table.numeric[:2]]

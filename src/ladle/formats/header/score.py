@@ -3,21 +3,16 @@
 A doubt is a sign that some row is not what the reading takes it for: a title, the header or a record.
 """
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from itertools import pairwise, zip_longest
 
-from ladle.formats.header.grid import Grid, Row, filled, is_prose, is_rule, is_value, is_word, usual
+from ladle.formats.header.cells import UNIT, Row, filled, is_like, is_prose, is_rule, is_value, is_word
+from ladle.formats.header.grid import Grid, usual
 from ladle.formats.tags import TAG_COLUMN
 from ladle.options import Options
 
-_UNIT = re.compile(
-    r"\(.+\)|\[.+\]|.{0,8}[°%‰$€£¥µμ²³].{0,8}|(?i:(?:yyyy|dd|hh)[-/.:]\S+|int(?:eger)?|float|string|text)"
-    r"|(?:[kcdmu]?[gmlL]|[kMGh]?(?:Wh?|Pa|Hz|B)|m?(?:[sVA]|bar)|[thCFK]|min|sec|days?|years?|deg ?[CF]?|dBA?|[Ll]ux"
-    r"|psi|pp[mb]|rpm|ft|in|lbs?|oz|mph|pcs|USD|EUR|GBP|CHF|JPY)[23]?(?:/\w+)?"
-)
 _STRONG = 2
 """The weight of a sign that settles a doubt by itself."""
 MAX_LOSS = 2 * _STRONG
@@ -52,20 +47,19 @@ def _by_looks(grid: Grid) -> Iterator[Reading]:
     top, record = _top(grid)
     most = max([grid.usual_fill, *(grid.fill[at] for at in top if len(grid.rows[at]) == grid.width)])
     as_title = {at: _title_signs(grid, at, most) for at in top}
-    by_words = {tuple(grid.headings(grid.rows[at]) or [at]): at for at in reversed(top)}  # repeated words count once
-    as_header = {at: grid.header_signs(grid.rows[at]) for at in by_words.values()}
+    as_header = {at: grid.header_signs(grid.rows[at]) for at in top[1:] if grid.rows[at] != grid.rows[top[0]]}
     joins = {lower: _second_row_signs(grid, upper) for upper, lower in pairwise(top) if lower == upper + 1}
     for at in sorted(sorted(top, key=as_title.__getitem__)[:_MAX_PLACES] + record):
         loss = min(MAX_LOSS, sum(max(0, -signs) for above, signs in as_title.items() if above < at))
         for stop in range(at + 1, at + 1 + _MAX_HEADER_ROWS):
-            rows = range(at, stop)
+            rows, below = range(at, stop), [signs for row, signs in as_header.items() if row >= stop]
             doubts = (
                 loss,
                 _STRONG if grid.is_record(grid.rows[at]) else 0,
                 max(0, min(as_title.get(row, 0) for row in rows)),
                 1 if len(rows) > 1 else 0,
                 joins.get(at, 0) + joins.get(stop, 0),  # rows that belong together are parted
-                min(MAX_LOSS, sum(signs for below, signs in as_header.items() if below >= stop)),
+                min(MAX_LOSS, _STRONG * below.count(_STRONG) + max(set(below) - {_STRONG}, default=0)),
             )
             yield _reading(grid, rows, reduce(_joined, grid.rows[at:stop]), sum(doubts), loss)
             if not joins.get(stop):
@@ -125,12 +119,11 @@ def _title_signs(grid: Grid, at: int, most: int) -> float:
 
 
 def _is_remark(grid: Grid, row: Row) -> bool:
-    """Return whether the row is a comment, a sentence or a label with its value."""
+    """Return whether the row is a sentence or a label with its value."""
     cells = filled(row)
-    is_pair = len(cells) == 2 and is_value(cells[0]) != is_value(cells[1]) and not re.fullmatch(r"\d{4}", cells[1])
+    is_pair = len(cells) == 2 and is_value(cells[0]) != is_value(cells[1]) and not is_like(cells[1], r"\d{4}")
     is_label = cells[0].endswith(":") and not cells[-1].endswith(":")
-    is_comment = row[0].startswith("# ") and len(cells) < 3  # a header may be written as one
-    return is_pair or is_label or is_comment or (is_prose(row) and not all(map(is_prose, grid.typical[-1:])))
+    return is_pair or is_label or (is_prose(row) and not all(map(is_prose, grid.typical[-1:])))
 
 
 def _second_row_signs(grid: Grid, at: int) -> int:
@@ -138,8 +131,9 @@ def _second_row_signs(grid: Grid, at: int) -> int:
     upper, lower = grid.rows[at : at + 2]
     if len(lower) != len(upper) or lower == upper or grid.fill[at] < 2 or grid.is_record(lower):
         return 0
-    words = [cell.strip() for cell in lower if is_word(cell)]
-    if grid.headings(lower) and 2 * len(list(filter(_UNIT.fullmatch, words))) > len(words):
+    units = {at: is_like(cell.strip(), UNIT) for at, cell in enumerate(lower) if is_word(cell)}
+    has_label = not units.get(0, True) and 0 not in grid.value_columns
+    if grid.headings(lower) and 2 * sum(units.values()) > len(units) and not has_label:
         return _STRONG
     # A merged cell is saved with gaps to its right, or repeated there.
     begun, has_names = upper.index(filled(upper)[0]), grid.header_signs(lower) > 0 or _has_own_word(grid, lower)
