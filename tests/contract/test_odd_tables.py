@@ -184,12 +184,12 @@ def test_reading_ends_although_rows_keep_coming(sqlite):
         assert next(pages, None) is None
 
 
-@pytest.mark.parametrize("value", ["i / 3", "null", "1"])
-def test_pages_of_since_do_not_scan_a_postgres_table(postgres, value):
+@pytest.mark.parametrize("value", ["i / 3", "null", "1", "i"])
+def test_pages_do_not_scan_a_postgres_table(postgres, value):
     make(postgres, "id integer primary key, version integer")
     postgres.sql(f"insert into s select i, {value} from generate_series(1, 20000) i", "create index on s (version)")
     postgres.sql("analyze s")
-    database, pager = pager_of(postgres, since="version")
+    database, pager = pager_of(postgres, **{"order_by": "ctid"} if value == "i" else {"since": "version"})
     with database:
         assert sum(map(len, pager.pages(Place([]), 4000))) == 20_000
     touched = "select seq_tup_read + idx_tup_fetch from pg_stat_user_tables"
@@ -217,22 +217,23 @@ def test_mysql_rows_that_are_larger_than_a_packet_arrive_whole(mariadb):
     assert second == {"id": 2, "a": None, "b": "", "c": None}
 
 
-@pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
-def test_a_file_database_without_a_key_is_read_by_rowid(request, engine, copy):
+@pytest.mark.parametrize("engine", ["sqlite", "duckdb", "postgres"])
+def test_a_table_without_a_key_is_read_in_the_order_in_which_it_is_stored(request, engine, copy):
+    row_id, compact = ("ctid", "vacuum full") if engine == "postgres" else ("rowid", "vacuum")
     make(db := request.getfixturevalue(engine), "id integer", [(id_ % 7,) for id_ in range(300)])
-    with pytest.raises(Refused, match="--order-by rowid"):
+    with pytest.raises(Refused, match=f"--order-by {row_id}"):
         load(db, copy)
     with pytest.raises(Stopped):
-        load(db, copy, order_by="rowid", watcher=Listener(50), batch_size=1000)
-    db.sql("delete from s where rowid < 20", "vacuum")
-    load(db, copy, order_by="rowid")
+        load(db, copy, order_by=row_id, watcher=Listener(50), batch_size=1000)
+    db.sql("delete from s where id = 0", compact)
+    load(db, copy, order_by=row_id)
     assert rows_of(copy) == rows_of(db, "s")
 
 
 def test_text_that_is_not_utf8_is_named_with_its_row(sqlite, copy):
     make(sqlite, "id integer primary key, name text", [(1, "a"), (2, "b")])
     sqlite.sql("insert into s values (3, cast(x'ff' as text))")
-    with pytest.raises(BadFile, match=r"row 3 in the order of id.*--exclude name"):
+    with pytest.raises(BadFile, match=r"in the order of id, row 3.*--exclude name"):
         load(sqlite, copy)
     with pytest.raises(BadFile, match="not valid UTF-8"):
         load(sqlite, copy, order_by="name")

@@ -71,6 +71,7 @@ _FORBIDDEN = """
     select attname::text from pg_attribute where attrelid = ? and attnum > 0 and not attisdropped
         and not has_column_privilege(attrelid, attnum, 'select') order by attnum"""
 
+_CTID = Column("ctid", Kind.OTHER, "tid")
 _INSTANT = pa.timestamp("us", "UTC")
 _SENT_BY = {
     pa.int16(): "int2send",
@@ -125,6 +126,10 @@ class PostgresSource(SqlSource):
             self._settings = [*_SETTINGS, *_SPELLINGS]
         return table
 
+    def row_id(self, table: Relation) -> Column | None:
+        has_children = self.connection.query("select from pg_inherits where inhparent = ? limit 1", [table.oid])
+        return _CTID if table.has_ctid and table.kind != "p" and not has_children else None
+
     def forbidden_columns(self, table: Relation) -> list[str]:
         return [name for (name,) in self.connection.query(_FORBIDDEN, [table.oid])]
 
@@ -151,6 +156,8 @@ class PostgresSource(SqlSource):
         return Field(f"{name}::text")
 
     def sort_key(self, table: Relation, column: Column) -> SortKey:
+        if column is _CTID:
+            return SortKey("t.ctid", Field("t.ctid::text"), lambda value: f"{self.literal(value)}::tid", True)
         name, base = self.named(column), table.base_types[column.declared]
         if column.kind is Kind.INTEGER:
             return SortKey(name, self.field(column), self.literal)

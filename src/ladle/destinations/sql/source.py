@@ -61,6 +61,8 @@ class SortKey(NamedTuple):
     """Its exact value, as text or as an integer."""
     literal: Callable[[str], str]
     """Turns that value's text into SQL."""
+    is_physical: bool = False
+    """A scan gives the rows in this order, but the database does not know that, and would sort them all."""
 
 
 class Query(NamedTuple):
@@ -106,7 +108,7 @@ class SqlSource(ABC):
     def not_null(self, table: Any) -> set[str]: ...
 
     def row_id(self, table: Any) -> Column | None:
-        """Return the hidden column that numbers the rows, if the table can be read by one."""
+        """Return the hidden column that says where a row is, if the table can be read by one."""
         return None
 
     def forbidden_columns(self, table: Any) -> list[str]:

@@ -2,7 +2,6 @@
 
 import json
 import re
-from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
@@ -11,30 +10,28 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import msgspec
-import pyarrow as pa
 
 from ladle.checkpoints import Checkpoint, Match, Position, Status, digest_of
 from ladle.destinations.base import Table, TableVersion
 from ladle.destinations.sql.source import Query, chained
-from ladle.errors import BadFile, ConnectionLost, DestinationError, Refused, SourceError
-from ladle.formats.base import Cursor, Layout, Records
-from ladle.formats.parquet.locations import BatchLocations
-from ladle.formats.parquet.values import to_column
-from ladle.messages import Option, Text, Value, Way
+from ladle.errors import ConnectionLost, DestinationError, Refused, SourceError
+from ladle.formats.base import Cursor, Layout
+from ladle.messages import Option, Text, Way
 from ladle.options import Options
 from ladle.read.input import Input, InputChunk
 from ladle.read.live import LiveInput
 from ladle.read.table.bookmarks import MAX_TIES, Bookmark, Stretch
 from ladle.read.table.paging import Page, Pager, Place
 from ladle.read.table.read_ahead import read_ahead
+from ladle.read.table.records import PageParser
 from ladle.read.table.source import TableSource, as_source_errors, named_columns, read_columns
-from ladle.schema.origin import Origin
-from ladle.schema.typed_numbers import with_typed_numbers
 from ladle.units import KB, MB
 
 _PEEK_BYTES = 64 * KB
 _MAX_CHUNKS_IN_FLIGHT = 32
-_BATCHES_FIRST_BYTES, _MAX_SPARE_BYTES = 56 * MB, 64 * MB
+_KEPT_BYTES = 56 * MB
+"""For the supervisor and the batches, before any memory is spare."""
+_MAX_SPARE_BYTES = 64 * MB
 
 
 class _TableLayout(Layout):
@@ -46,17 +43,18 @@ class TableInput(LiveInput):
         self, source: TableSource, options: Options, resident_bytes: int, reading: Callable[[Input], None]
     ) -> None:
         super().__init__(source, options, resident_bytes, reading)
-        self.layout, self._order, self._done_bytes = _TableLayout(), source.order, 0
-        self._table = source.table
+        self.layout, self._table, self._order, self._done_bytes = _TableLayout(), source.table, source.order, 0
         self._recent = deque[tuple[Position, Page]](maxlen=0)
         with as_source_errors(), ExitStack() as stack:
             self._database = stack.enter_context(closing(source.connect(options)))
             table = source.describe(self._database)
-            self._columns, self._names = read_columns(table, options), list(named_columns(table))
+            self._columns = read_columns(table, options)
             self._pager = Pager(self._database, table.name, list(self._columns.values()), source.order, self.name)
             self._version = self._read_version()
             self.layout.notes = list(self._notes(table))
             self._open = stack.pop_all()
+        shown = f"{self.name} in the order of {', '.join(source.order.names)}"
+        self._parser = PageParser(self._database, self._columns, list(named_columns(table)), shown)
         self.declared = {name: self._database.declared(column) for name, column in self._columns.items()}
 
     def _notes(self, table: Table) -> Iterator[str]:
@@ -92,7 +90,7 @@ class TableInput(LiveInput):
     @property
     def _spare_bytes(self) -> int:
         """The memory for reading further ahead, of which a tight limit leaves none."""
-        free = self._options.memory - self._resident_bytes - self._driver_bytes - _BATCHES_FIRST_BYTES
+        free = self._options.memory - self._resident_bytes - self._driver_bytes - _KEPT_BYTES
         return min(max(0, free) // 8, _MAX_SPARE_BYTES)
 
     def describe(self) -> Mapping[str, str]:
@@ -163,42 +161,8 @@ class TableInput(LiveInput):
         self._recent.append((start, replace(page, columns=[])))
         values = [column.take(new_rows) for column in page.values] if new_rows else page.values
         self._done_bytes += (size := page.nbytes)
-        parse = partial(self._parse, values, start.cursor.line)
+        parse = partial(self._parser.parse, values, start.cursor.line)
         return InputChunk(start, self._position(start.offset + len(values[0]), after), size, 1, parse)
-
-    def _parse(self, values: list[pa.Array], first_row: int) -> Records:
-        """A column that was not read is there too, with no values, for `exclude` to find."""
-        found = {name: self._typed(name, each, first_row) for name, each in zip(self._columns, values, strict=True)}
-        typed = [
-            found.get(name) or (Origin.LITERAL.field(name), pa.nulls(len(values[0]), pa.string()))
-            for name in self._names
-        ]
-        rows = pa.record_batch([array for _, array in typed], schema=pa.schema(field for field, _ in typed))
-        return Records(rows, BatchLocations(rows, first_row))
-
-    def _typed(self, name: str, fetched: pa.Array, first_row: int) -> tuple[pa.Field, pa.Array]:
-        def attempt(fetched: pa.Array) -> tuple[pa.Field, pa.Array] | ValueError:
-            try:
-                origin, values, numbers = self._database.typed(self._columns[name], fetched)
-                if values.type != pa.string():
-                    return to_column(name, values)
-            except ValueError as error:
-                return error
-            return with_typed_numbers(origin.field(name), values, numbers) if numbers else origin.field(name), values
-
-        if not isinstance(typed := attempt(fetched), ValueError):
-            return typed
-        row = bisect_left(
-            range(len(fetched)), True, key=lambda row: isinstance(attempt(fetched[: row + 1]), ValueError)
-        )
-        raise BadFile(
-            f"{self.name}, row {first_row + row:,} in the order of {', '.join(self._order.names)}: ",
-            f"the column {name} cannot be read: ",
-            Value(re.sub(r" at string index \d+", "", str(typed))),
-            ". Fix the value, or leave the column out with ",
-            Way("exclude", name),
-            ".",
-        )
 
     def _position(self, rows: int, mark: Bookmark) -> Position:
         state = json.dumps(msgspec.to_builtins(replace(mark, version=self._version)), separators=(",", ":"))

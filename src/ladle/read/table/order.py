@@ -34,7 +34,7 @@ class Order(NamedTuple):
     is_indexed: bool
     """It is the order of a unique index."""
     is_by_row_id: bool
-    """The database may number the rows anew."""
+    """Compacting the table may give its rows other ids."""
     has_loose_since: bool
     """The column of `since` may take different texts for equal, as `a` and `A`."""
 
@@ -48,18 +48,21 @@ def choose_order(source: SqlSource, table: Table, read: Sequence[Column], option
     columns, not_null = {column.name: column for column in table.columns}, source.not_null(table)
     usable = columns.keys() - source.forbidden_columns(table)
     keys = [key for key in source.unique_keys(table) if usable.issuperset(key)]
-    row_id = source.row_id(table) if "rowid" not in map(fold, columns) else None
-    if is_by_row_id := bool(row_id and "rowid" in map(fold, options.order_by)):
-        assert row_id
+    row_id = source.row_id(table) if not options.since and (options.order_by or not keys) else None
+    if row_id and row_id.name in map(fold, columns):
+        row_id = None
+    if row_id and row_id.name in map(fold, options.order_by):
         columns, not_null, keys = {**columns, row_id.name: row_id}, {*not_null, row_id.name}, [[row_id.name]]
-    since = [_find("since", options.since, [column.name for column in table.columns], name)] if options.since else []
+    since = [_find("since", options.since, list(columns), name)] if options.since else []
     given = [*since, *(_find("order_by", each, list(columns), name) for each in options.order_by)]
     if not keys and not given:
         raise Refused(
             f"{name} has no primary key and no unique index to read it by. Name a column that has an index, or else "
             "any whose values seldom repeat, with ",
             Way("order_by"),
-            Message(". The quickest is ", Way("order_by", row_id.name), ".") if row_id else ".",
+            Message(". If no row is updated meanwhile, the quickest is ", Way("order_by", row_id.name), ".")
+            if row_id
+            else ".",
         )
     key = min(keys, key=lambda key: (not set(key) <= set(given), not set(key) <= not_null), default=[])
     names = list(dict.fromkeys([*given, *key]))
@@ -85,7 +88,7 @@ def choose_order(source: SqlSource, table: Table, read: Sequence[Column], option
         steps,
         digest=digest_of(name, [(each, columns[each].kind) for each in names], bool(since)),
         is_indexed=names == key,
-        is_by_row_id=is_by_row_id,
+        is_by_row_id=bool(row_id and row_id.name in names),
         has_loose_since=any(columns[each].kind not in _SPELLED_ONE_WAY for each in since),
     )
 

@@ -236,9 +236,13 @@ class Pager:
     def _narrowed(self, rows: _Range, limit: int) -> _Range:
         """Return little more than the first rows, where sorting all that follow would cost too much."""
         step = rows.leading
-        if not (step and step.column) or (self._source.sorts_by_index and not self._order.may_repeat):
+        if not (step and step.column):
             return rows
-        last = f"select {step.column} {self._from} where {rows.condition} order by {step.key.sql}"
+        last = f"select {step.column} {self._from} where {rows.condition}"
+        if not step.key.is_physical:
+            if self._source.sorts_by_index and not self._order.may_repeat:
+                return rows
+            last += f" order by {step.key.sql}"
         end = self._value(step, Query(f"from ({last} limit 1 offset {limit - 1:d}) t"))
         return rows if end is None else rows._replace(further=f"{rows.further} and {self._compared(step, '<=', end)}")
 
