@@ -206,7 +206,9 @@ def _start(comparison: Comparison, start: Start) -> Checkpoint:
             for stale in unseen:
                 give_up(context.destination, stale)
     checkpoint = context.ledger.record(checkpoint, is_new=True)
-    if start.after:
+    if start.after and context.options.since:
+        context.tracker.note(f"{file.name} is read from the last run's value of {context.options.since} on.")
+    elif start.after:
         context.tracker.note(
             f"{file.name} was loaded before in part. This is the rest, from line {position.cursor.line:,}."
         )
