@@ -118,8 +118,8 @@ def test_a_project_names_its_helpers_hosts_and_unwanted_rules(repo):
 @pytest.mark.parametrize(
     ("table", "cause"),
     [
-        ("[check]\nexlude = []", "no setting `exlude`"),
-        ('[check]\nexclude = "old"', "must be a list"),
+        ("[check]\nexlude = []", "unknown field `exlude`"),
+        ('[check]\nexclude = "old"', "got `str` - at `exclude`"),
         ('[check]\ndisable = ["whole_read"]', "no rule `whole_read`"),
         ('[check]\nfail_on = "high"', "P1, P2 or P3"),
         ("[check", "cannot be read"),

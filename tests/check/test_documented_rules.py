@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from ladle.check.rules import RULES
+from tests.check.conftest import places
 
 PAGE = (Path(__file__).parents[2] / "docs/reference/check-rules.md").read_text(encoding="utf-8")
 EXAMPLES = {
@@ -19,7 +20,9 @@ each_example = pytest.mark.parametrize(("rule", "language"), list(product(OF_ONE
 
 @each_example
 def test_before_is_reported(repo, rule, language):
-    assert rule in repo.write({FILES[language]: EXAMPLES[rule, language, "before"]}).kinds()
+    report = repo.write({FILES[language]: EXAMPLES[rule, language, "before"]}).report()
+    reported = report["residual_risk"] if rule == "unjudged-source" else places(report)
+    assert rule in {one["kind"] for one in reported}
 
 
 @each_example

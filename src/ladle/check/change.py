@@ -89,7 +89,7 @@ class Change:
             old = next(words)
             self.old_paths[next(words) if status[0] in "RC" else old] = None if status[0] in "AC" else old
         self._deleted = [path for path in self.old_paths if not (root / path).exists()]
-        self._before = Reviewer(_BaseProject(reviewer.project, self._commit, self.old_paths))
+        self._before = Reviewer(_BaseProject(reviewer.project, self._commit, self.old_paths), lists_unjudged=True)
         self._hunks = lru_cache(_REMEMBERED)(self._compare)
 
     def review(self, paths: list[str], is_excluded: Callable[[str], bool]) -> Iterator[Observation]:

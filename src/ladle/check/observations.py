@@ -59,8 +59,9 @@ def observe(rule: Rule, site: Site) -> Observation:
     if size.level == Level.BOUNDED:
         return place
     is_traced = size.level > Level.UNKNOWN and size.is_certain
-    is_doubt = size.level == Level.LIKELY or (not is_traced and (is_script(module) or in_browser(module)))
-    grows = f"{rule.grows} " if size.level > Level.UNKNOWN else ""
+    is_minor = in_browser(module) and not (is_traced and size.reach == Reach.OUTSIDE)
+    is_doubt = size.level == Level.LIKELY or is_minor or (not is_traced and is_script(module))
+    grows = f"{rule.grows} ".lstrip() if size.level > Level.UNKNOWN else ""
     statement = next((outer for outer in (node, *node.ancestors()) if isinstance(outer.parent, Block)), node)
     return replace(
         place,

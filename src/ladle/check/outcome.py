@@ -12,7 +12,7 @@ from ladle.check.observations import PRIORITIES, Observation, Status
 
 MAX_KEPT = 30_000  # of each status; the rest are only counted
 GOOD_TO_GO, WITHHELD, CHANGES_NEEDED, NOTHING = "good to go", "withheld", "changes needed", "nothing to review"
-_MAX_GROUP_LINES = 28  # lines: what a reader takes in at once
+_MAX_GROUP_LINES = 28  # what a reader takes in at once
 
 
 @dataclass

@@ -34,7 +34,7 @@ def review(
     own = project.root / project.settings.baseline
     stored = baseline if isinstance(baseline, Path) else own if baseline and own.exists() else None
     known = read_baseline(stored) if stored else Counter()
-    reviewer = Reviewer(project)
+    reviewer = Reviewer(project, lists_unjudged=diff is not None)
     change = Change(reviewer, diff) if diff is not None else None
     if change:
         chosen = [path for path in chosen if path in change.old_paths]

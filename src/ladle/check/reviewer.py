@@ -7,19 +7,21 @@ from msgspec.structs import replace
 from ladle.check.flow.calls import Flow
 from ladle.check.observations import Observation, observe
 from ladle.check.project import Project, Unreadable
-from ladle.check.rules import RULES
+from ladle.check.rules import RULES, unjudged_source
 from ladle.check.rules.rule import Rule, Site
 from ladle.check.suppression import apply_comments
-from ladle.check.tree import Call, Function, Module, Name
+from ladle.check.tree import Function, Module
 
 UNREAD = "unread-file"
 _MAX_HELPER_DEPTH = 3
 
 
 class Reviewer:
-    def __init__(self, project: Project) -> None:
-        self.project, self.flow = project, Flow(project)
-        self._rules = [rule for rule in RULES.values() if rule.id not in project.settings.disable]
+    """`lists_unjudged` asks for unjudged sources even in a file whose verdict other findings or risks have settled."""
+
+    def __init__(self, project: Project, *, lists_unjudged: bool = False) -> None:
+        self.project, self.flow, self._lists_unjudged = project, Flow(project), lists_unjudged
+        self._rules = [rule for rule in RULES.values() if rule is not unjudged_source.RULE]
 
     def review(self, path: str, about: Set[str] | None = None) -> list[Observation]:
         """Review the file. With `about`, review only those functions and the ones that exchange values with them."""
@@ -27,12 +29,10 @@ class Reviewer:
         try:
             module = self.project.module(path)
             self.flow.begin(() if about is None else _unrelated(module, about))
-            sites = ((rule, site) for rule in self._rules for site in rule.check(self.flow, module))
-            found = [
-                observe(rule, site)
-                for rule, site in sites
-                if self.flow.is_wanted(site.node) and not _is_suppressed_in_helper(rule, site)
-            ]
+            found = self._observe(module, self._rules)
+            judged = {one.line for one in found}
+            if self._lists_unjudged or all(one.status == "bounded" for one in found):
+                found += [one for one in self._observe(module, [unjudged_source.RULE]) if one.line not in judged]
         except Unreadable as error:
             return [_unread(path, 1, f"The file was not reviewed: {error}.")]
         except RecursionError:
@@ -41,10 +41,15 @@ class Reviewer:
             return [_unread(path, 1, f"The file was not reviewed: ladle failed on it ({error!r}). Please report this.")]
         finally:
             self.flow.begin()
-        found = apply_comments(module, _distinct(found))
         if line := module.broken_line:
             found.append(_unread(path, line, "The file cannot be parsed here, so only the rest of it was reviewed."))
         return sorted(found, key=lambda one: (one.line, one.kind))
+
+    def _observe(self, module: Module, rules: list[Rule]) -> list[Observation]:
+        enabled = (rule for rule in rules if rule.id not in self.project.settings.disable)
+        sites = ((rule, site) for rule in enabled for site in rule.check(self.flow, module))
+        wanted = (pair for pair in sites if self.flow.is_wanted(pair[1].node) and not _is_suppressed_in_helper(*pair))
+        return apply_comments(module, _distinct([observe(rule, site) for rule, site in wanted]))
 
 
 def _is_suppressed_in_helper(rule: Rule, site: Site) -> bool:
@@ -57,7 +62,7 @@ def _is_suppressed_in_helper(rule: Rule, site: Site) -> bool:
 
 def _unrelated(module: Module, names: Set[str]) -> list[Function]:
     functions = [function for function in module.all(Function) if not function.enclosing(Function)]
-    mentions = {f: {node.word for node in (*f.find(Name), *f.find(Call))} for f in functions}
+    mentions = {function: function.words() for function in functions}
     callers, callees = set(names), set(names)
     for _ in range(_MAX_HELPER_DEPTH):
         callers |= {function.word for function in functions if mentions[function] & callers}

@@ -63,6 +63,10 @@ class Node:
         within = nodes[bisect_left(nodes, self.start, key=_start) : bisect_left(nodes, self.end, key=_start)]
         return [node for node in within if node.end <= self.end]
 
+    def words(self) -> set[str]:
+        """Return the names of the variables, fields and functions that the code mentions."""
+        return {node.word for node in (*self.find(Name), *self.find(Attribute))}
+
     @property
     def routine(self) -> Node:
         """The function that this node runs in, or the whole file."""
@@ -369,6 +373,10 @@ class Module:
             if isinstance(call.callee, Name) and (original := self.imported_as.get(word, word)) != word:
                 found[original].append(call)
         return dict(found)
+
+
+def pairs_of(record: Node) -> list[Pair]:
+    return [part for part in record.parts if isinstance(part, Pair)] if isinstance(record, Record) else []
 
 
 def brief(node: Node, most: int = 48) -> str:

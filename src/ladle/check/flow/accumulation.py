@@ -64,4 +64,4 @@ def collected_streams(flow: Flow, module: Module) -> list[tuple[Node, Size]]:
         if not whole.is_lazy:
             places += [(whole, loop.over) for loop in whole.find(ForEach) if loop.enclosing(Comprehension) is whole]
     sizes = ((place, size_of(flow, items, callers=False)) for place, items in places)
-    return [(place, size) for place, size in sizes if size.form == "stream" or size.is_external]
+    return [(place, size) for place, size in sizes if size.form == "stream"]

@@ -32,11 +32,12 @@ def called_back(tracer: Tracer, ref: Ref) -> Iterator[Ref]:
 
 
 def calls_of(tracer: Tracer, function: Function, *, here_only: bool = False) -> Iterator[Call]:
-    """Yield the function's calls in its own file, and then those in the first few files that import it."""
+    """Yield the function's first few calls: those in its own file, and then those in files that import it."""
     others = () if here_only or not function.word else islice(calling_files(tracer, function), _MAX_FILES)
     modules = chain([function.module], filter(None, map(tracer.project.try_module, others)))
     calls = (call for module in modules for call in module.calls.get(function.word, ()))
-    return (call for call in calls if _resolves_to(tracer, call, function) and not function.contains(call))
+    own = (call for call in calls if _resolves_to(tracer, call, function) and not function.contains(call))
+    return islice(own, MAX_CALLERS + 1)  # the last shows that there are more
 
 
 def _resolves_to(tracer: Tracer, call: Call, function: Function) -> bool:

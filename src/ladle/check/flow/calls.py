@@ -1,6 +1,7 @@
 """Match calls against the library tables, and read their arguments."""
 
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import wraps
@@ -9,15 +10,18 @@ from typing import Any, TypeVar, cast
 
 from ladle.check.flow.trace import Ref, Tracer, returns
 from ladle.check.flow.variables import Path, reaching
-from ladle.check.library import A, Api, Catalogue, catalogue, listed
+from ladle.check.library import A, Api, Catalogue, catalogue, has_word, listed, query_methods
 from ladle.check.project import Project
+from ladle.check.project.files import in_browser
 from ladle.check.tree import (
     Assign,
     Attribute,
     Await,
     Block,
     Call,
+    Comprehension,
     Constant,
+    Exit,
     ForEach,
     Function,
     If,
@@ -153,6 +157,22 @@ class Flow(Tracer):
         aliases = [call.word, *islice(self.aliases(call), _MAX_ALIASES)]
         return any(fnmatchcase(s, name) or s.endswith(f".{name}") for name in helpers for s in aliases)
 
+    def is_external(self, call: Call) -> bool:
+        """Return whether the call may reach outside the process. In JavaScript, only an awaited call can."""
+        if call.module.language != "python":
+            holder = end_of_chain(call).parent if has_word("builds_query", call.word) else call.parent
+            is_awaited = isinstance(holder, Await) or (isinstance(holder, ForEach) and holder.is_async)
+            return is_awaited and not self.callees(call)
+        if (
+            call.word in listed("in_memory")
+            or call.word[:1].isupper()
+            or self.callees(call)
+            or self.api("chunks", call)
+        ):
+            return False
+        packages = {alias.partition(".")[0] for alias in islice(self.aliases(call), _MAX_ALIASES)}
+        return not packages & sys.stdlib_module_names & set(call.module.imported_as.values())
+
     def subject(self, node: Node, api: Api) -> Node | None:
         """Return the argument or the receiver that an API's role is about."""
         if not isinstance(node, Call):
@@ -221,6 +241,12 @@ class Flow(Tracer):
         assert found
         return "".join(self.text(found.whole(part), depth - 1) for part in parts)[:_MAX_TEXT]
 
+    def names_behind(self, value: Node) -> set[str]:
+        """Return the variables in the value, and those in what they were assigned."""
+        nodes = [value, *(ref.node for name in value.find(Name) for ref in self.step(Ref(name)) or ())]
+        made_here = (node for node in nodes if isinstance(node, Name | Attribute | Call | Await | Operation | If))
+        return {name.id for node in made_here for name in node.find(Name) if name.id not in node.module.imported_as}
+
     def nearby(self, node: Node, depth: int) -> Iterator[Node]:
         """Yield the node, and then the project's functions that it calls, to the given depth."""
         waiting = [(node, depth)]
@@ -248,9 +274,35 @@ def per_file(compute: Callable[[Flow, Module], T]) -> Callable[[Flow, Module], T
     return answer
 
 
+@per_file
+def helper_calls(flow: Flow, module: Module) -> list[tuple[Call, Function]]:
+    """Return the calls of functions in other files. In JavaScript, only an awaited call can load anything."""
+    if module.language == "python":
+        calls = [call for call in module.all(Call) if _may_be_own(call)]
+    else:
+        calls = [] if in_browser(module) else [one.value for one in module.all(Await) if isinstance(one.value, Call)]
+    found = ((call, function) for call in calls if flow.is_wanted(call) for function in flow.functions(call)[:1])
+    return [(call, function) for call, function in found if function.module is not module]
+
+
+def _may_be_own(call: Call) -> bool:
+    """Return whether the call may be of a helper that loads data. This spares most of the slow callee lookups."""
+    callee, word, holder = call.callee, call.word, call.parent
+    is_local = isinstance(callee, Name) and callee.id == word and word not in call.module.imported_as
+    if is_local or word[:1].isupper() or word in query_methods("python") or word in listed("keeps"):
+        return False
+    is_kept = isinstance(holder, Assign | Await | Exit | ForEach) or bool(holder and holder.word in listed("wraps"))
+    return (is_kept or isinstance(call.argument(0), Comprehension)) and call.enclosing(Function) is not None
+
+
 def _takes(api: Api, node: Node) -> bool:
     extra = node.argument(api.most_arguments) if isinstance(node, Call) and api.most_arguments is not None else None
     return extra is None or (is_no_limit(extra) and not (node.word == "read" and extra.text == "0"))
+
+
+def calls_named(module: Module, meaning: str) -> list[Call]:
+    """Return the calls whose last name has a word of that meaning."""
+    return [call for word, calls in module.calls.items() if has_word(meaning, word) for call in calls]
 
 
 def is_called(node: Node) -> bool:
@@ -264,7 +316,11 @@ def is_statement(call: Node) -> bool:
 
 
 def is_no_limit(value: Node) -> bool:
-    return value.text in listed("no_limit") or (value.text[:1] == "-" and value.text[1:].isdigit())
+    return value.text in listed("no_limit") or (is_negative(value) and value.text[1:].isdigit())
+
+
+def is_negative(node: Node) -> bool:
+    return isinstance(node, Operation) and node.operator == "-" and len(node.parts) == 1
 
 
 def method_on(node: Node) -> Call | None:

@@ -93,6 +93,8 @@ def measured_values(measure: Node) -> list[Node]:
 
 
 def same_value(one: Node, other: Node) -> bool:
+    if isinstance(one, Name) and isinstance(other, Name):  # a field is declared without its `this.`
+        return one.id == other.id
     return one.word == other.word and one.text.replace("?.", ".") == other.text.replace("?.", ".")
 
 

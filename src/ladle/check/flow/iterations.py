@@ -83,15 +83,11 @@ def next_page_call(loop: While | ForEach) -> Call | None:
     for call in loop.body.find(Call):
         if call.word in ("set", "append", "update") and call.receiver and _takes(call, moved):
             moved.update(name.id for name in call.receiver.find(Name))
-    calls = (call for call in loop.body.find(Call) if not _is_nested(call, loop) and _takes(call, moved))
+    nested = {call for inner in loop.body.find(While) for call in inner.find(Call)}
+    calls = (call for call in loop.body.find(Call) if call not in nested and _takes(call, moved))
     fetches = (call for call in calls if _fetches(call) and any(assigned_to(call)))
     is_counted = isinstance(loop, ForEach) or bool(loop.steps)
     return next((call for call in fetches if not is_counted or has_word("fetches", call.word)), None)
-
-
-def _is_nested(call: Call, loop: Node) -> bool:
-    inner = call.enclosing(While)
-    return inner is not None and inner is not loop and loop.contains(inner)
 
 
 def _moves(site: Assign, loop: While | ForEach) -> bool:

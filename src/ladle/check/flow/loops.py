@@ -1,11 +1,10 @@
 """Code that runs many times, and the collections that grow while it does."""
 
 from collections.abc import Iterator
-from itertools import islice
 
 from msgspec import Struct
 
-from ladle.check.flow.callers import MAX_CALLERS, passed
+from ladle.check.flow.callers import passed
 from ladle.check.flow.calls import Flow, is_no_limit, method_on, per_file
 from ladle.check.flow.guards import Comparison, comparisons, measured_values, same_value
 from ladle.check.flow.trace import Ref
@@ -163,16 +162,17 @@ def removals(name: Name) -> list[Node]:
     """Return the places that take items out of a collection or replace it, its first assignment aside."""
     found: list[Node] = []
     owner = variable(name)
+    replaced = [one for one in owner.writes if not isinstance(one.parent, Assign) or one.parent.value][1:]
     for use in owner.uses:
-        parent, call = use.parent, method_on(use)
+        parent = use.parent
         outer = parent.parent if parent else None
-        if call and call.word in listed("removes"):
-            found.append(call)
+        if isinstance(parent, Attribute) and parent.name in listed("removes"):  # called, or given as a callback
+            found.append(method_on(use) or parent)
         elif (isinstance(outer, Operation) and outer.operator == "delete") or (
             isinstance(outer, Assign) and outer.target is parent and parent.word == "length"
         ):
             found.append(outer)
-        elif parent and use in owner.writes[1:] and not growth_at(use):
+        elif parent and use in replaced and not growth_at(use):
             found.append(parent)
     return found
 
@@ -216,7 +216,7 @@ def _is_fixed(flow: Flow, limit: Ref, loop: Loop, depth: int = 4) -> bool:
             case Operation(parts) | Call(Name("int" | "Number") | Attribute(Name("Math")), parts):
                 return all(_is_fixed(flow, ref.whole(part), loop, depth - 1) for part in parts)
             case Parameter():
-                given = islice(passed(flow, ref, here_only=True), MAX_CALLERS)
+                given = passed(flow, ref, here_only=True)
                 return not ref.frame and not any(measured_values(one.node) for one in given)
         is_set_at_start = not ref.frame and ref.node.enclosing(Function) is None
         return is_set_at_start or isinstance(ref.node, Constant | Import | Name)

@@ -7,17 +7,17 @@ from typing import cast
 from msgspec.structs import replace
 
 from ladle.check.flow.callers import MAX_CALLERS, called_back, has_more_callers, passed
-from ladle.check.flow.calls import Flow
-from ladle.check.flow.external import is_external
+from ladle.check.flow.calls import Flow, is_negative, is_no_limit
 from ladle.check.flow.guards import length_guard
 from ladle.check.flow.iterations import filled_size, item_size, iterations
 from ladle.check.flow.loops import Loop
 from ladle.check.flow.queries import last_executed, query_size
-from ladle.check.flow.results import is_negative, makes_chunks, part_of_result, result_size, source_size
+from ladle.check.flow.results import makes_chunks, part_of_result, result_size, source_size
 from ladle.check.flow.size import NOTHING, Level, Size, bounded, likely, unknown, worst
 from ladle.check.flow.trace import Ref, returns
+from ladle.check.flow.validation import input_size
 from ladle.check.flow.variables import Path, variable
-from ladle.check.library import dialect_of, has_word
+from ladle.check.library import dialect_of, has_word, listed
 from ladle.check.tree import (
     SELF,
     Assign,
@@ -84,7 +84,10 @@ class _Search:
         if self._steps_left < 0 or len(self._asking) > _MAX_DEPTH:
             return unknown(ref.node)
         self._asking.add(key)
-        size = self._known[ref] = (self._part(ref) if ref.path else self._whole(ref)) or self._earlier(ref)
+        size = (self._part(ref) if ref.path else self._whole(ref)) or self._earlier(ref)
+        if size.is_lost and isinstance(ref.node, Call) and (limit := self.flow.option(ref, listed("page_sizes"))):
+            size = size if is_no_limit(limit) else size.likely(f"nothing shows that {brief(limit)} limits it")
+        self._known[ref] = size
         self._asking.remove(key)
         return size
 
@@ -99,8 +102,8 @@ class _Search:
                 return bounded("it is written out in the code")
             case Items([]) if _is_field_of_state(node):
                 return unknown(node.parent or node)
-            case Function() if any(call.word == "limit" for call in node.find(Call)):
-                return bounded("it is a subquery with a limit")
+            case Function() if any(call.word in ("select", "limit") for call in node.find(Call)):
+                return bounded("it is a subquery")
             case Items(parts) | Record(parts):
                 spreads = (part.value for part in parts if isinstance(part, Spread))
                 sizes = [self.size(ref.whole(value)).loaded(value) for value in spreads]
@@ -161,21 +164,23 @@ class _Search:
             return self._parameter(ref, node)
         if isinstance(node, Class) and not ref.path:
             return bounded("it is a constant")
-        return self._unseen(ref, node) if isinstance(node, Call) and not ref.path else unknown(node)
+        size = self._unseen(node) if isinstance(node, Call) else unknown(node)
+        return replace(size, form="loaded") if ref.path else size
 
-    def _unseen(self, ref: Ref, call: Call) -> Size:
+    def _unseen(self, call: Call) -> Size:
         """Return the size of a call whose code is not at hand: that of an abstract method, or of a library."""
         for function in (one for one in self.flow.functions(call) if not (returns(one) or one.own(Yield))):
-            is_list = has_word("plain_type", function.text.partition("-> ")[2])
+            is_list = isinstance(call.parent, Await) or has_word("plain_type", function.text.partition("-> ")[2])
             return replace(unknown(call), is_external=True, form="loaded" if is_list else "stream")
-        if not is_external(self.flow, call):
+        if not self.flow.is_external(call):
             return unknown(call)
-        is_listing = call.module.language == "python" and call.receiver and has_word("lists", call.word)
-        may_be_lazy = is_listing and not any(has_word("bound_option", one.key) for one in self.flow.options(ref))
+        may_be_lazy = call.receiver and has_word("lists", call.word) and not isinstance(call.parent, Await)
         return replace(unknown(call), is_external=True, form="stream" if may_be_lazy else "loaded")
 
     def _parameter(self, ref: Ref, parameter: Parameter) -> Size:
         size = self._passed(ref, parameter) if self._hops_left else unknown(parameter)
+        if size.is_lost and ref.path:
+            size = input_size(self.flow, ref, parameter) or size
         declared = parameter.target.annotation if isinstance(parameter.target, Name) and not ref.path else ""
         if not size.is_lost:
             return size

@@ -4,7 +4,7 @@ from itertools import islice
 
 from ladle.check.flow.callers import passed
 from ladle.check.flow.calls import Flow
-from ladle.check.flow.size import Level, Size, bounded
+from ladle.check.flow.size import Level, Size, bounded, likely
 from ladle.check.flow.trace import Ref
 from ladle.check.library import has_word, listed
 from ladle.check.project.files import is_script
@@ -19,19 +19,23 @@ def file_size(flow: Flow, path: Ref) -> Size:
         return bounded("it is in memory already")
     parts = _parts(flow, path)
     words = " ".join(map(_words, parts))
-    name = " ".join(map(_words, _file_name(flow, path)))
+    trail = _file_name(flow, path)
+    name = " ".join(map(_words, trail))
     is_fixed = all(isinstance(part.node, Constant) for part in parts if not _pieces(flow, part))
     is_beside_code = has_word("bundled", words) and not has_word("user_folder", words)
-    if is_beside_code or (is_fixed and not has_word("data_suffix", name)):
+    is_data = has_word("data_suffix", name)
+    if is_beside_code or (is_fixed and not is_data and not has_word("user_file", name)):
         return BUNDLED
     why = f"the size of the file at {brief(path.node)}"
-    is_data = has_word("data_suffix", name)
     may_hold_settings = has_word("config_file", name) and not is_data
     if has_word("user_file", words) and not may_hold_settings:
         return Size(Level.UNBOUNDED, why, is_certain=is_data or not is_script(path.node.module))
+    is_given = any(isinstance(part.node, Parameter) or part.node.text.startswith(("self.", "this.")) for part in parts)
+    is_named_here = isinstance(trail[-1].node, Constant) and not is_data and (may_hold_settings or not is_given)
+    if is_named_here or has_word("environment", name):
+        return likely(f"nothing caps {why}, whose name the program or its operator sets")
     if may_hold_settings or has_word("config_file", f"{words} {path.node.routine.word}"):
-        level = Level.LIKELY if has_word("environment", name) else Level.UNKNOWN  # the operator picks the file
-        return Size(level, f"nothing caps {why}, which may hold settings")
+        return Size(Level.UNKNOWN, f"nothing caps {why}")
     return Size(Level.UNBOUNDED, why, is_certain=False)
 
 
@@ -53,7 +57,7 @@ def _pieces(flow: Flow, ref: Ref) -> list[Ref]:
             owner = [call.receiver] if call.receiver and call.receiver.word not in ("path", "os") else []
             return [ref.whole(piece) for piece in owner + pieces]
         case Parameter():
-            return flow.step(ref) or list(islice(passed(flow, ref, here_only=True), _MAX_PARTS))
+            return flow.step(ref) or list(passed(flow, ref, here_only=True))
     return flow.step(ref) or []
 
 

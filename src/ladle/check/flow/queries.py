@@ -1,42 +1,23 @@
 """How many rows a query can give, judged one method of its chain at a time."""
 
 import re
-from itertools import islice
 
 from msgspec.structs import replace
 
 from ladle.check.flow import sql
-from ladle.check.flow.callers import MAX_CALLERS, passed
-from ladle.check.flow.calls import Flow, end_of_chain, is_no_limit, method_on
+from ladle.check.flow.calls import Flow, end_of_chain, method_on
 from ladle.check.flow.conditions import Condition, conditions
-from ladle.check.flow.guards import comparisons
+from ladle.check.flow.limits import limit_size
 from ladle.check.flow.loops import growths
 from ladle.check.flow.size import Level, Reach, Size, SizeOf, bounded
 from ladle.check.flow.trace import Ref
 from ladle.check.flow.variables import assigned_to, later_uses, variable
 from ladle.check.library import Dialect, dialect_of, dialects, has_word, listed, query_methods
-from ladle.check.tree import (
-    Assign,
-    Attribute,
-    Call,
-    Class,
-    Constant,
-    Function,
-    Items,
-    Name,
-    Node,
-    Operation,
-    Pair,
-    Parameter,
-    Record,
-    brief,
-)
+from ladle.check.tree import Assign, Attribute, Call, Class, Constant, Function, Items, Name, Node, Pair, brief
 
-_GROUPS = "nothing limits the groups of the query"
 _UNBUFFERED = re.compile(rb"sqlite|cursor\(\s*(name|['\"])|SSCursor|stream_results|chunked_cursor")
 BUFFERED = "most drivers buffer every row"
 _QUOTES = "`'\""
-_NUMBERS = ("parseInt", "Number", "int")
 
 
 def query_size(flow: Flow, ref: Ref, size_of: SizeOf) -> Size | None:
@@ -135,8 +116,7 @@ def _guess(call: Call) -> Size:
 
 def _names_a_model(call: Node) -> bool:
     given = call.argument(0) if isinstance(call, Call) else None
-    parts: list[Node] = [*given.find(Name), *given.find(Attribute)] if given else []
-    return any(part.word[:1].isupper() and not part.word.isupper() for part in parts)
+    return given is not None and any(word[:1].isupper() and not word.isupper() for word in given.words())
 
 
 def _chain(node: Node | None) -> list[Call]:
@@ -182,7 +162,7 @@ def _apply(flow: Flow, ref: Ref, call: Call, size: Size, size_of: SizeOf) -> Siz
     elif method in listed("projections"):
         size = replace(size, unit="columns")
     elif size.unit == "columns" and (method == "distinct" or (method == "annotate" and sql.is_aggregate(call))):
-        size = size.unproven(_GROUPS)
+        size = sql.groups_of(size, " ".join(one.text.rpartition(".values")[2] for one in _chain(call.receiver)[:1]))
     if method in dialect.may_load:
         referenced = flow.project.schema.referenced
         is_leaf = bool(referenced) and size.table[:1].isupper() and size.table not in referenced
@@ -197,7 +177,7 @@ def _apply(flow: Flow, ref: Ref, call: Call, size: Size, size_of: SizeOf) -> Siz
 
 def _narrowed(flow: Flow, ref: Ref, call: Call, size: Size, size_of: SizeOf) -> Size:
     if call.word in ("groupBy", "group_by"):
-        return size.unproven(_GROUPS)
+        return sql.groups_of(size, " ".join(given.text for given in call.arguments))
     statement = _statement_calls(call)
     if call.word in listed("selects"):
         columns = sql.columns(call)
@@ -205,12 +185,15 @@ def _narrowed(flow: Flow, ref: Ref, call: Call, size: Size, size_of: SizeOf) -> 
         if columns and all(map(sql.is_aggregate, columns)) and not grouped:
             return size.capped("an aggregate gives one row", 1)
         return size
-    is_joined = any(_joins_many(flow, one) for one in statement)
+    is_joined, tested = any(_joins_many(flow, one) for one in statement), []
     for condition in conditions(flow, ref, call):
         size = _met(flow, condition, size, size_of, is_joined)
+        if condition.kind == "equals" or (condition.kind == "in" and size_of(condition.value).level < Level.UNBOUNDED):
+            tested.append(condition.column)
         if size.level == Level.BOUNDED:
             break
-    return size
+    is_keyed = not is_joined and flow.project.schema.are_unique_together(size.table, tested)
+    return size.likely("it has one row for each unique key that it is given") if is_keyed else size
 
 
 def _joins_many(flow: Flow, call: Call) -> bool:
@@ -244,7 +227,8 @@ def _met(flow: Flow, condition: Condition, size: Size, size_of: SizeOf, is_joine
             return size.capped(f"one row for each `{column}`, and {keys.why}", keys.most)
         if keys.form == "lazy" or size.level < keys.level:
             return size
-        return replace(keys, dialect=size.dialect, table=size.table, form=size.form, is_lost=False, is_external=False)
+        rows = replace(keys, dialect=size.dialect, table=size.table, form=size.form)
+        return replace(rows, is_lost=False, is_external=False, is_by_key=True)
     is_fixed = isinstance(condition.value.node, Constant | Items) or has_word("state", column)
     if is_fixed or has_word("tenant", column) or not column.isidentifier():
         return size
@@ -257,29 +241,3 @@ def _met(flow: Flow, condition: Condition, size: Size, size_of: SizeOf, is_joine
 
 def _statement_calls(call: Node) -> list[Call]:
     return _chain(end_of_chain(call))
-
-
-def limit_size(flow: Flow, limit: Ref, rows: Size) -> Size | None:
-    """Return the size under the limit, which may be None or a client's choice. Return None if none is set."""
-    node, origins = limit.node, list(flow.origins(limit))
-    if is_no_limit(node) or all(map(_is_absent, origins)):
-        return None
-    size = rows.capped(f"a limit of {brief(node)}", flow.number(limit))
-    if rows.level == Level.BOUNDED:
-        return size
-    is_asked_for = any(one.node.word in _NUMBERS and has_word("request_input", one.node.text) for one in origins)
-    if is_asked_for and not any(test.measured.word == node.word for test in comparisons(node.routine)):
-        return replace(rows, level=Level.OPEN, why=f"the {brief(node)} that a client asks for", is_certain=False)
-    optional = [] if isinstance(node, Operation) else [one for one in origins if _may_be_left_out(one.node)]
-    given = [value for parameter in optional for value in islice(passed(flow, parameter), MAX_CALLERS)]
-    if any(all(map(_is_absent, flow.origins(value))) for value in given):
-        return replace(rows, why=f"{rows.why}, since a caller sets no {brief(node)}", is_certain=False)
-    return replace(size, is_passed_down=bool(given) or any(one.frame is not limit.frame for one in origins))
-
-
-def _is_absent(value: Ref) -> bool:
-    return bool(value.path) if isinstance(value.node, Record) else value.node.text in ("None", "null", "undefined")
-
-
-def _may_be_left_out(node: Node) -> bool:
-    return isinstance(node, Parameter) and node.default is not None and is_no_limit(node.default)

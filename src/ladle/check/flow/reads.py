@@ -1,10 +1,8 @@
 """How many bytes a whole read or a decompression can produce, and what caps it."""
 
-from itertools import islice
-
 from msgspec.structs import replace
 
-from ladle.check.flow.callers import MAX_CALLERS, passed
+from ladle.check.flow.callers import passed
 from ladle.check.flow.calls import Flow, end_of_chain, is_no_limit
 from ladle.check.flow.guards import LEAST_BYTES, comparisons, guard_calls, measured_values, outermost_routine
 from ladle.check.flow.paths import BUNDLED, file_size
@@ -13,24 +11,9 @@ from ladle.check.flow.size import Level, Reach, Size, bounded, likely, unknown, 
 from ladle.check.flow.trace import Ref
 from ladle.check.library import Api, catalogue, has_word, listed
 from ladle.check.project.files import in_browser, is_script
-from ladle.check.tree import (
-    Assign,
-    Attribute,
-    Await,
-    Call,
-    Exit,
-    Function,
-    If,
-    Name,
-    Node,
-    Operation,
-    Pair,
-    Parameter,
-    brief,
-)
+from ladle.check.tree import Assign, Attribute, Await, Call, Class, Exit, Function, Name, Node, Pair, Parameter, brief
 
-_REQUEST_BODY = "the request's body"
-_FLASK_CAP = "MAX_CONTENT_LENGTH"
+_REQUEST_BODY, _UPLOAD = "the request's body", "the size of the file that a user picks"
 
 
 def read_size(flow: Flow, node: Node, api: Api) -> Size | None:
@@ -39,13 +22,16 @@ def read_size(flow: Flow, node: Node, api: Api) -> Size | None:
     if limit := flow.limit(node, api):
         size: Size | None = bounded(f"it is capped by {brief(limit.parent or limit)}")
     elif api.kind == "capped":
-        size = bounded(f"{api.library} caps request bodies by default")
+        size = bounded("the framework caps request bodies by default")
     elif api.kind == "request":
         size = _request(flow, node, api)
     elif api.kind == "object":
         is_part = any(pair.key == "Range" for pair in node.routine.find(Pair))
         size = bounded("only a range is fetched") if is_part else Size(Level.UNBOUNDED, "the stored object's size")
-    elif not subject:
+    elif api.kind == "output":
+        is_given_data = bool((subject or node).find(Name))
+        size = Size(Level.UNKNOWN if is_given_data else Level.LIKELY, "nothing caps what the process prints")
+    elif not subject or any(pair.value.text.strip("'\"") == "stream" for pair in node.find(Pair)):
         return None
     elif api.keyword == "url":
         size = response_size(flow, node, api.kind, Ref(node), subject)
@@ -53,6 +39,8 @@ def read_size(flow: Flow, node: Node, api: Api) -> Size | None:
         size = _body(flow, node, api, subject)
     if size and size.level != Level.BOUNDED and subject and (guard := _guard(flow, node, subject, size)):
         size = bounded(f"{brief(guard)} comes first")
+    if size and (size.is_lost or size.why == _UPLOAD) and subject and (test := _test_nearby(flow, node, subject)):
+        size = size.likely(f"nothing shows that {brief(test)} caps it")
     origin = node.module.body if api.library == "Flask" else node  # one setting caps them all: they share a cause
     return replace(size, origin=origin, unit="bytes") if size else None
 
@@ -67,21 +55,13 @@ def _request(flow: Flow, node: Node, api: Api) -> Size:
 
 def _flask_cap(flow: Flow, read: Node) -> Size | None:
     """Return the cap that the view or the app's config sets. A bare constant of that name may never be loaded."""
-    if any(site.target.word == "max_content_length" and _sets_a_cap(site.value) for site in read.routine.find(Assign)):
+    sites = (site for site in read.routine.find(Assign) if site.target.word == "max_content_length")
+    if any(site.value and not is_no_limit(site.value) for site in sites):
         return bounded("the view sets `max_content_length`")
-    found = None
-    for module in filter(None, map(flow.project.try_module, flow.project.flask_settings[:MAX_CALLERS])):
-        values = [(site.target, site.value) for site in module.all(Assign) if site.target.word == _FLASK_CAP]
-        values += [(pair.enclosing(Call) or pair, pair.value) for pair in module.all(Pair) if pair.key == _FLASK_CAP]
-        for target in (target for target, value in values if _sets_a_cap(value)):
-            if any(field.name == "config" for field in target.find(Attribute)):
-                return bounded(f"{module.path} sets {_FLASK_CAP}")
-            found = likely(f"nothing shows that the app loads the {_FLASK_CAP} of {module.path}")
-    return found
-
-
-def _sets_a_cap(value: Node | None) -> bool:
-    return value is not None and not is_no_limit(value)
+    for path, is_in_config in flow.project.flask_caps:
+        why = f"{path} sets MAX_CONTENT_LENGTH"
+        return bounded(why) if is_in_config else likely(f"{why}, but nothing shows that the app loads it")
+    return None
 
 
 def _body(flow: Flow, node: Node, api: Api, subject: Node) -> Size | None:
@@ -93,6 +73,8 @@ def _from(flow: Flow, node: Node, api: Api, subject: Node, ref: Ref) -> Size | N
     origin = ref.node
     if isinstance(origin, Call) and (flow.is_trusted(origin) or flow.api("bounded", origin)):
         return bounded(f"{brief(origin.callee)} is a bounded helper")
+    if api.argument is not None and flow.api("read", origin):  # it parses what another read has loaded
+        return None
     if api.kind == "file":
         return file_size(flow, Ref(subject))
     bodies = catalogue(node.module.language, "body").entries
@@ -122,7 +104,8 @@ def _from(flow: Flow, node: Node, api: Api, subject: Node, ref: Ref) -> Size | N
     is_unawaited = node.word in ("bytes", "buffer", "blob") and not isinstance(node.parent, Await)
     if api.kind != "binary" or api.is_property or is_unawaited:
         return None
-    is_in_memory = node.module.language != "python" and (not _is_response(node) or "blob" in subject.word.lower())
+    is_blob = node.module.language != "python" and (not _is_response(node) or "blob" in subject.word.lower())
+    is_in_memory = is_blob or node.word == "safe_load"  # which also takes text
     return unknown(subject).likely(f"{brief(subject)} may be in memory already") if is_in_memory else unknown(subject)
 
 
@@ -133,10 +116,10 @@ def _is_response(node: Node) -> bool:
 
 def _upload(flow: Flow, ref: Ref) -> Size:
     """Return an upload's size. A browser reads a File from disk; a JavaScript server has it in memory already."""
-    size = Size(Level.UNBOUNDED, "the size of the file that a user picks", reach=Reach.OUTSIDE)
+    size = Size(Level.UNBOUNDED, _UPLOAD, reach=Reach.OUTSIDE)
     if ref.node.module.language == "python" or in_browser(ref.node.module):
         return size
-    callers = [given.node.module for given in islice(passed(flow, ref), MAX_CALLERS)]
+    callers = [given.node.module for given in passed(flow, ref)]
     if any(map(in_browser, callers)) or (not callers and isinstance(ref.node, Parameter)):
         return size
     return size.likely("nothing here caps the file, which may be a part of a form that was read earlier")
@@ -146,13 +129,23 @@ def _guard(flow: Flow, node: Node, subject: Node, size: Size) -> Node | None:
     """Return an earlier check of the size. For a request or a download, a header is only a claim and does not count."""
     if size.why in (_REQUEST_BODY, DOWNLOAD):
         return next((call for call in guard_calls(node, subject) if flow.is_trusted(call)), None)
-    names = names_behind(flow, subject)
+    names = flow.names_behind(subject)
     for test in comparisons(outermost_routine(node)):
         if test.protects(node) and _tests_bytes(flow, test.measured, test.limit):
             measures = measured_values(test.measured) or [test.measured]
-            if any(names & names_behind(flow, measure) for measure in measures):
+            if any(names & flow.names_behind(measure) for measure in measures):
                 return test.node
     return next((call for call in guard_calls(node, subject) if _refuses_large(flow, call)), None)
+
+
+def _test_nearby(flow: Flow, read: Node, upload: Node) -> Node | None:
+    """Return a refusal of large files in a validator of the read's class, or in a caller or what that calls."""
+    owner = read.enclosing(Class)
+    codes: list[Node] = [one for one in owner.find(Function) if has_word("validator", one.word)] if owner else []
+    for given in (given for ref in flow.origins(upload) for given in passed(flow, ref)):
+        codes += flow.nearby(given.node.routine, 1)
+    tests = (test for code in codes if not code.contains(read) for test in comparisons(code))
+    return next((test.node for test in tests if test.stops and _is_byte_count(flow, test.measured)), None)
 
 
 def _tests_bytes(flow: Flow, measured: Node, limit: Node) -> bool:
@@ -173,13 +166,6 @@ def _refuses_large(flow: Flow, call: Call) -> bool:
     return flow.is_trusted(call) or any(
         is_given_a_size or _tests_bytes(flow, test.measured, test.limit) for test in tests
     )
-
-
-def names_behind(flow: Flow, value: Node) -> set[str]:
-    """Return the variables in the value, and those in what they were assigned."""
-    nodes = [value, *(ref.node for name in value.find(Name) for ref in flow.step(Ref(name)) or ())]
-    made_here = (node for node in nodes if isinstance(node, Name | Attribute | Call | Await | Operation | If))
-    return {name.id for node in made_here for name in node.find(Name) if name.id not in node.module.imported_as}
 
 
 def expansion_size(flow: Flow, call: Call, api: Api) -> Size | None:

@@ -10,7 +10,7 @@ from ladle.check.flow.size import Level, Reach, Size, bounded, likely
 from ladle.check.flow.trace import Ref
 from ladle.check.flow.variables import assigned_to, last_statement, later_uses, variable
 from ladle.check.library import has_word, listed
-from ladle.check.tree import Assign, Await, Block, Call, Constant, Exit, If, Name, Node, Pair, Parameter, Record, brief
+from ladle.check.tree import Assign, Block, Call, Exit, If, Name, Node, Pair, Parameter, Try, brief
 
 DOWNLOAD = "the size of the download"
 _HOST = re.compile(rf"[a-z]+://([^/?#]*[^/?#{HOLE}])")
@@ -87,28 +87,14 @@ def _is_running_total(value: Node) -> bool:
     return any(added and measured_values(added) for added in sums)
 
 
-def omitted_cap(flow: Flow, call: Call) -> str | None:
-    """Return the name of a byte cap that the project's own download function offers and this call leaves out."""
-    if "download" not in call.word.lower() or not isinstance(call.parent, Await | Exit | Assign):
-        return None
-    for function in flow.functions(call):
-        offered = [name for name in function.find(Name) if name.use == "declare" and has_word("byte_cap", name.word)]
-        for name in offered[:1]:
-            uses = later_uses(name)
-            inside = Ref(call).entering(call, function)
-            given = flow.origins(inside.to(uses[0])) if uses and inside else None
-            if given and all(isinstance(ref.node, Constant | Record) and not flow.number(ref) for ref in given):
-                return name.word
-    return None
-
-
 def _is_error_body(node: Node) -> bool:
     for outer in node.ancestors():
         if isinstance(outer, If) and outer.then.contains(node) and _FAILED.search(outer.test.text):
             return True
         if isinstance(outer, If) and outer.otherwise and outer.otherwise.contains(node) and outer.test.word == "ok":
             return True
-        if isinstance(outer, Exit) and outer.how == "raise":
+        is_handler = isinstance(outer.parent, Try) and outer in outer.parent.handlers
+        if (is_handler and not any(assigned_to(node))) or (isinstance(outer, Exit) and outer.how == "raise"):
             return True
         is_branch = isinstance(outer, Block) and isinstance(outer.parent, If)
         if is_branch and isinstance(last := last_statement(outer), Exit) and last.how == "raise":

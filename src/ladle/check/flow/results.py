@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from ladle.check.flow.calls import Flow, is_no_limit
+from ladle.check.flow.calls import Flow, is_negative, is_no_limit
 from ladle.check.flow.guards import comparisons, measured_values
 from ladle.check.flow.iterations import iterations
 from ladle.check.flow.loops import is_short_deque, loops_around
@@ -11,22 +11,10 @@ from ladle.check.flow.queries import query_size
 from ladle.check.flow.reads import read_size
 from ladle.check.flow.size import Level, Reach, Size, SizeOf, bounded, likely, unknown, worst
 from ladle.check.flow.trace import Ref, returns
+from ladle.check.flow.validation import validated_size
 from ladle.check.flow.variables import ITEM
 from ladle.check.library import Api, has_word, listed
-from ladle.check.tree import (
-    Call,
-    Constant,
-    Function,
-    Keywords,
-    Name,
-    Node,
-    Operation,
-    Pair,
-    Slice,
-    Spread,
-    Yield,
-    brief,
-)
+from ladle.check.tree import Call, Constant, Function, Keywords, Name, Slice, Spread, Yield, brief
 
 
 def result_size(flow: Flow, ref: Ref, call: Call, size_of: SizeOf) -> Size | None:
@@ -62,7 +50,7 @@ def _cut(flow: Flow, ref: Ref, call: Call, size_of: SizeOf) -> Size | None:
             is_cut = is_short_deque(flow, call)
         case "slice" | "splice" | "subarray" | "substring", [_, end]:
             is_cut = not is_negative(end)
-        case "limit", [count] if call.receiver:
+        case "limit" | "read", [count] if call.receiver and (call.word == "limit" or flow.number(count)):
             is_cut = not is_no_limit(count)
         case "slice", [start]:
             is_cut = is_negative(start)
@@ -153,10 +141,6 @@ def _cuts_chunks(flow: Flow, call: Call) -> bool:
     return flow.api("chunks", call) is not None or any(cuts) or any(next(comparisons(code), None) for code in own)
 
 
-def is_negative(node: Node) -> bool:
-    return isinstance(node, Operation) and node.operator == "-" and len(node.parts) == 1
-
-
 def source_size(flow: Flow, ref: Ref, size_of: SizeOf) -> Size | None:
     node = ref.node
     if not ref.path and isinstance(node, Call) and (stream := flow.api("stream", node)):
@@ -173,7 +157,7 @@ def source_size(flow: Flow, ref: Ref, size_of: SizeOf) -> Size | None:
 
 
 def _streamed(flow: Flow, ref: Ref, call: Call, api: Api, size_of: SizeOf) -> Size:
-    if limit := flow.limit(call, api) or (flow.limit(call.receiver, api) if call.receiver else None):
+    if limit := flow.limit(call, api) or flow.limit(call.receiver or call, api):
         return bounded(f"it is capped by {brief(limit)}")
     size = Size(Level.UNBOUNDED, f"the {api.kind} of {brief(call)}")
     if call.word == "open" and (path := flow.subject(call, api) or call.receiver):
@@ -186,18 +170,3 @@ def _streamed(flow: Flow, ref: Ref, call: Call, api: Api, size_of: SizeOf) -> Si
         is_in_memory = any(found.node.word in ("StringIO", "splitlines", "split") for found in flow.origins(given))
         return bounded("its text is in memory already") if is_in_memory else replace(size, is_certain=False)
     return size
-
-
-def validated_size(flow: Flow, ref: Ref, call: Call) -> Size | None:
-    """Return the size of a field of `schema.parse(input)`, for a schema in the style of zod."""
-    if call.word not in listed("validates") or not call.receiver or not isinstance(name := ref.path[-1], str):
-        return None
-    for schema in flow.origins(ref.whole(call.receiver)):
-        for field in (pair for pair in schema.node.find(Pair) if pair.key == name):
-            calls = [found for found in field.value.find(Call) if found.start == field.value.start]
-            for cap in (found for found in calls if found.word in ("max", "length") and found.arguments):
-                return bounded(f"its schema allows {brief(cap.arguments[0])} items", flow.number(cap.arguments[0]))
-            if any(found.word == "array" for found in calls):
-                reach = Reach.OUTSIDE if has_word("from_client", call.text[-200:]) else Reach.STORED
-                return Size(Level.OPEN, f"the `{name}` that its schema lets in", field, reach=reach, table=name)
-    return None

@@ -42,6 +42,7 @@ class Size(Struct, frozen=True):
     is_certain: bool = True
     is_lost: bool = False
     is_external: bool = False  # the trail ends at a call of code that is not at hand
+    is_by_key: bool = False  # the rows of a query that has one for each key in a list
     is_passed_down: bool = False  # the limit is one that the callers give, so `if limit:` around it holds
     dialect: Dialect | None = None  # for the rows of a query
     table: str = ""  # or whatever else names the items

@@ -39,16 +39,22 @@ def rows_of(text: str, origin: Node, schema: Schema) -> Size:
         return size.capped("a lookup by a unique column", 1)
     if any(schema.may_be_unique(table, column) for column in equal):
         return size.likely(f"the primary key of `{table}` was not found")
-    if _LIMIT.search(sql):
+    if _LIMIT.search(sql) or (HOLE in sql and re.search(r"[`'\"]\s*LIMIT ", origin.routine.text)):
         return size.likely("only a part of the statement has a LIMIT")
-    if "group by" in outer or "select distinct" in outer:
-        return size.unproven("nothing limits the groups of the statement")
+    if keys := re.search(r"(?s)group by (.*?)(?:\border by|\bhaving|$)|select distinct(.*?)\bfrom", outer):
+        return groups_of(size, keys[0])
     if any(schema.is_unique(table, column) for column, _ in conditions):
-        return size.unproven("the count of rows depends on the keys that it is given")
+        return size.likely("it has one row for each of the keys that it is given")
     if re.search(rf"[^\s=<>(,]\s+{HOLE}\s*;?\s*$", outer) and not re.search(rf"from\s+{HOLE}\s*$", outer):
         return size.unproven("the end of the statement is made when the code runs")
     has_parent = any(column.endswith("id") and not has_word("tenant", column) for column, _ in conditions)
     return Size(size.level, size.why, origin, reach=Reach.PARENT if has_parent else Reach.STORED, table=table)
+
+
+def groups_of(rows: Size, keys: str) -> Size:
+    """Return the size of the rows once they are grouped. Keys such as a day or a state are a sign of few groups."""
+    why = "nothing limits the groups of the query"
+    return rows.unproven(why) if has_word("per_entity", keys) else rows.likely(why)
 
 
 def columns(select: Call) -> list[Node]:

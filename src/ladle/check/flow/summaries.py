@@ -1,19 +1,18 @@
 """Summaries of the project's own functions, so that a call from another file is reported at the call."""
 
-from ladle.check.flow.calls import Flow, per_file
-from ladle.check.flow.external import helper_calls
+from ladle.check.flow.calls import Flow, helper_calls, per_file
 from ladle.check.flow.measure import size_of
 from ladle.check.flow.size import Level, Reach, Size
 from ladle.check.flow.trace import returns
 from ladle.check.flow.variables import Path
-from ladle.check.tree import Attribute, Await, Block, Call, Function, Module, Node, Pair, Record, Yield
+from ladle.check.tree import Attribute, Await, Block, Call, Function, Module, Node, Yield, pairs_of
 
 _MAX_FIELDS = 6
 
 
 @per_file
 def loaded_by_helpers(flow: Flow, module: Module) -> list[tuple[Node, Size]]:
-    """Return the calls and getters that return unlimited rows or a whole file."""
+    """Return the calls and getters that return rows, a whole file or an external call's result, with no bound."""
     places: list[tuple[Node, Path]] = [
         (call, path)
         for call, function in helper_calls(flow, module)
@@ -23,15 +22,20 @@ def loaded_by_helpers(flow: Flow, module: Module) -> list[tuple[Node, Size]]:
     places += [(one.value, ()) for one in module.all(Await) if isinstance(one.value, Attribute)]
     values = ((place, place.parent if isinstance(place.parent, Await) else place, path) for place, path in places)
     sizes = ((place, size_of(flow, value, path, callers=False)) for place, value, path in values)
-    loaded = ((place, size) for place, size in sizes if size.form == "loaded" and size.level > Level.LIKELY)
-    return [(place, _at_the_call(flow, place, size)) for place, size in loaded if size.dialect or size.unit == "bytes"]
+    loaded = ((place, size) for place, size in sizes if size.form == "loaded" and size.level > Level.BOUNDED)
+    return [(place, _at_the_call(flow, place, size)) for place, size in loaded if _is_from_a_source(size)]
+
+
+def _is_from_a_source(size: Size) -> bool:
+    return bool(size.dialect) or size.unit == "bytes" or size.is_external
 
 
 def _at_the_call(flow: Flow, place: Node, size: Size) -> Size:
     """Return the size to report at the call. A minor fault is only a residual risk there, unless it makes the query."""
     is_made_here = isinstance(place, Call) and any(size_of(flow, one).form == "lazy" for one in place.arguments[:1])
     is_severe = size.level == Level.UNBOUNDED and size.reach != Reach.PARENT
-    return size if is_severe or is_made_here else size.likely(size.why)
+    why = f"memory may grow with {size.why}" if size.level > Level.UNKNOWN else size.why
+    return size if is_severe or is_made_here else size.likely(why)
 
 
 def _loaded_parts(flow: Flow, function: Function) -> list[Path]:
@@ -40,11 +44,7 @@ def _loaded_parts(flow: Flow, function: Function) -> list[Path]:
     if key not in flow.summaries:
         values = [] if function.own(Yield) else returns(function)
         parts: list[tuple[Path, Node]] = [((), value) for value in values]
-        parts += [((field.key,), field.value) for value in values for field in _fields(value)]
+        parts += [((field.key,), field.value) for value in values for field in pairs_of(value)[:_MAX_FIELDS]]
         sizes = ((path, size_of(flow, value, callers=False)) for path, value in parts)
-        flow.summaries[key] = sorted({path for path, size in sizes if size.dialect or size.unit == "bytes"})
+        flow.summaries[key] = sorted({path for path, size in sizes if _is_from_a_source(size)})
     return flow.summaries[key]
-
-
-def _fields(value: Node) -> list[Pair]:
-    return [part for part in value.parts if isinstance(part, Pair)][:_MAX_FIELDS] if isinstance(value, Record) else []

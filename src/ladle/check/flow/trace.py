@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, cast
 from weakref import WeakKeyDictionary
 
 from ladle.check.flow.variables import ITEM, Binding, Path, binding, member, reaching, top_level, variable
@@ -190,9 +190,8 @@ class Tracer:
         for module in islice(modules, _MAX_REEXPORTS):
             if found := self._written(top_level(module, name), path):
                 return found
-            paths = (self.project.imports.resolve(module.path, source) for source in module.reexports)
-            likely = (other for other in paths if other and self.project.imports.may_export(other, name))
-            modules += filter(None, map(self.project.try_module, islice(likely, _MAX_REEXPORTS)))
+            likely = self.project.imports.may_export(module, name)
+            modules += filter(None, map(self.project.try_module, likely[:_MAX_REEXPORTS]))
         return None
 
     def _call(self, ref: Ref, call: Call) -> list[Ref] | None:
@@ -228,14 +227,17 @@ class Tracer:
 
     def _typed(self, name: Name, path: Path) -> list[Ref] | None:
         """Return the method or relation of the class that the name, or each of its items, is declared as."""
+        return [ref for ref in self.declared(name, path) if _has_code(cast(Class, ref.node), ref.path)] or None
+
+    def declared(self, name: Name, path: Path) -> list[Ref]:
+        """Return the part of the class that the name, or each of its items, is declared as."""
         annotation = next((write.annotation for write in variable(name).writes if write.annotation), "") if path else ""
         if not annotation or not (declared := _DECLARED.match(_OPTIONAL.sub("", annotation))):
-            return None
+            return []
         if declared["many"] or declared["array"]:
             path = path[1:] if path[0] == ITEM else ()
         named = self._written(top_level(name.module, declared["name"]), ()) if path else []
-        classes = [found.node for one in named for found in self.origins(one) if isinstance(found.node, Class)]
-        return [Ref(owner, path) for owner in classes if _has_code(owner, path)] or None
+        return [Ref(found.node, path) for one in named for found in self.origins(one) if isinstance(found.node, Class)]
 
     def callees(self, call: Call) -> list[Function | Class]:
         """Return the project's own functions and classes that a call may mean."""

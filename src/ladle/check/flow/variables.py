@@ -38,7 +38,7 @@ class Variable:
     scope: Node | None  # None for a built-in, or a name that the file never declares
     uses: list[Name] = field(default_factory=list)
     writes: list[Name] = field(default_factory=list)
-    growths: list[Any] | None = None  # filled by `flow.repeats`
+    growths: list[Any] | None = None  # filled by `flow.loops`
 
     @cached_property
     def bindings(self) -> "list[Binding]":

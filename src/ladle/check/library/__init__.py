@@ -111,7 +111,7 @@ def dialects(language: Language) -> Catalogue[Dialect]:
     entries: list[dict[str, Any]] = []
     for entry in _table("queries")[language]:
         first = next((earlier for earlier in entries if earlier["library"] == entry["library"]), {})
-        entries.append(entry if "fix" in entry else first | entry)
+        entries.append(entry if "fix" in entry else first | {"is_property": False} | entry)
     return Catalogue([Dialect(**entry) for entry in entries])
 
 

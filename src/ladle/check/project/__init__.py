@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -21,6 +22,9 @@ MAX_FILE_BYTES = 1 * MB
 # that one review may hold.
 _KEPT_BYTES, _MAX_PARSED_BYTES = 10 * MB, 14 * MB
 _MINIFIED_LINE = 500
+_FLASK_CAP = re.compile(
+    rb"(?m)^[^#\n]*?(\.config\b(?:[^\n]|\n\s+)*?)?\bMAX_CONTENT_LENGTH['\"\]]* *[=:] *+(?!None|0\b)"
+)
 
 
 class Unreadable(Exception):
@@ -98,9 +102,10 @@ class Project:
         return Schema(paths, self.peek)
 
     @cached_property
-    def flask_settings(self) -> list[str]:
-        """The Python files that mention Flask's cap on request bodies."""
-        return [path for path in self.sources() if path.endswith(".py") and b"MAX_CONTENT_LENGTH" in self.peek(path)]
+    def flask_caps(self) -> list[tuple[str, bool]]:
+        """The files that cap Flask's request bodies, each with whether it does so in `config`. Those come first."""
+        found = ((path, _FLASK_CAP.search(self.peek(path))) for path in self.sources() if path.endswith(".py"))
+        return sorted(((path, bool(cap[1])) for path, cap in found if cap), key=lambda one: not one[1])
 
     def sources(self) -> Iterator[str]:
         return (path for path in self.paths if path.endswith(SUFFIXES) and not is_test(path))

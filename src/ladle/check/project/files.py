@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
-from ladle.check.library import has_word
+from ladle.check.library import has_word, listed
 from ladle.check.settings import FILE_NAME
 from ladle.check.syntax import GRAMMARS
 from ladle.check.tree import Module
@@ -40,6 +40,7 @@ class GitError(UsageError):
 
 def git(root: Path, *words: str) -> bytes:
     try:
+        # ladle: ignore[whole-read] git prints a listing or one file of the user's own checkout
         done = subprocess.run([*_GIT, *words], cwd=root, capture_output=True, check=False)
     except OSError as error:
         raise GitError(f"git cannot be started ({error.strerror})") from None
@@ -103,7 +104,7 @@ def _walk(root: Path, folder: str, ignores: list[tuple[str, GitIgnoreSpec]]) -> 
 def in_browser(module: Module) -> bool:
     if module.language == "python":
         return False
-    if b"use client" in module.source[:400] or "FileReader" in module.calls:
+    if b"use client" in module.source[:400] or not listed("browser_calls").isdisjoint(module.calls.keys()):
         return True
     is_component = module.path.endswith("sx") and not has_word("server_page", module.path)
     return (is_component or any(map(_HOOK.match, module.calls))) and not _SERVES.search(module.source)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, lru_cache
 
 from ladle.check.syntax import parse
-from ladle.check.tree import Constant, Pair
+from ladle.check.tree import Constant, Module, Pair
 
 Reader = Callable[[str], bytes]
 _ENDINGS = ("", ".ts", ".tsx", ".js", ".jsx", ".mjs", ".mts", ".cjs", ".cts", "/index.ts", "/index.tsx", "/index.js")
@@ -29,8 +29,11 @@ class Imports:
     def _has_text(self, path: str, text: str) -> bool:
         return text.encode() in self._read(path)
 
-    def may_export(self, path: str, name: str) -> bool:
-        return any(self.has_text(path, text) for text in (name, "export *", "import *"))
+    def may_export(self, barrel: Module, name: str) -> list[str]:
+        """Return the files that the barrel exports whole and that mention the name, or else those that are barrels."""
+        paths = [path for source in barrel.reexports if (path := self.resolve(barrel.path, source))]
+        barrels = (path for path in paths if self.has_text(path, "export *") or self.has_text(path, "import *"))
+        return [path for path in paths if self.has_text(path, name)] or list(barrels)
 
     def _resolve(self, importer: str, source: str) -> str | None:
         candidates = self._python(importer, source) if importer.endswith(".py") else self._script(importer, source)

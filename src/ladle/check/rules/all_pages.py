@@ -1,11 +1,11 @@
 from collections.abc import Iterator
 
-from ladle.check.flow.accumulation import Accumulation, accumulations, collected_streams
+from ladle.check.flow.accumulation import accumulations, collected_streams
 from ladle.check.flow.calls import Flow
 from ladle.check.flow.iterations import next_page_call
 from ladle.check.flow.size import Level, Size, bounded
 from ladle.check.rules.rule import Rule, Site
-from ladle.check.tree import Module, Name, While, brief
+from ladle.check.tree import Module, While, brief
 
 
 def check(flow: Flow, module: Module) -> Iterator[Site]:
@@ -14,7 +14,7 @@ def check(flow: Flow, module: Module) -> Iterator[Site]:
         node, target = found.loop.node, found.growth.target
         is_capped_paging = found.size.level == Level.BOUNDED and isinstance(node, While) and next_page_call(node)
         is_paged = (found.size.unit == "pages" and found.size.form == "stream") or is_capped_paging
-        if is_paged and node not in reported and not _keeps_only_positions(found):
+        if is_paged and node not in reported:
             reported.add(node)
             yield Site(found.growth.node, f"{brief(target)} gains from every page", found.size)
     for call, size in collected_streams(flow, module):
@@ -22,14 +22,8 @@ def check(flow: Flow, module: Module) -> Iterator[Site]:
             yield Site(call, f"{brief(call)} keeps every page", size)
     for call, api in flow.calls("all_pages", module):
         size = Size(Level.UNBOUNDED, "the number of pages")
-        limit = flow.limit(call, api) or (flow.limit(call.receiver, api) if call.receiver else None)
+        limit = flow.limit(call, api) or flow.limit(call.receiver or call, api)
         yield Site(call, f"{brief(call)} keeps every page", bounded(f"{brief(limit)} ends it") if limit else size)
-
-
-def _keeps_only_positions(found: Accumulation) -> bool:
-    """Return whether what is added is the cursor that the next fetch takes, as in a guard against a cycle."""
-    key, fetch = found.growth.key, found.size.origin
-    return isinstance(key, Name) and fetch is not None and any(name.id == key.id for name in fetch.find(Name))
 
 
 RULE = Rule(

@@ -1,11 +1,10 @@
 from collections.abc import Iterator
 
-from ladle.check.flow.calls import Flow
+from ladle.check.flow.calls import Flow, calls_named
 from ladle.check.flow.iterations import stride
 from ladle.check.flow.measure import size_of
 from ladle.check.flow.results import makes_chunks
 from ladle.check.flow.size import Level
-from ladle.check.library import has_word
 from ladle.check.rules.rule import Rule, Site
 from ladle.check.tree import ForEach, Module, Node, While, brief
 
@@ -19,7 +18,7 @@ def check(flow: Flow, module: Module) -> Iterator[Site]:
 
 
 def _chunkings(module: Module) -> Iterator[tuple[Node, Node]]:
-    for call in (call for word in module.calls if has_word("chunks", word) for call in module.calls[word]):
+    for call in calls_named(module, "chunks"):
         if len(call.arguments) == 2 and makes_chunks(call):
             yield call, call.arguments[0]
     loops: list[ForEach | While] = [*module.all(ForEach), *module.all(While)]

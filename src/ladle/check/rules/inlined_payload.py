@@ -1,24 +1,22 @@
-import re
 from collections.abc import Iterator
 
 from ladle.check.flow.calls import Flow
 from ladle.check.flow.measure import size_of
-from ladle.check.flow.size import Level, Reach, Size
+from ladle.check.flow.size import Level, Reach
 from ladle.check.rules.rule import Rule, Site
 from ladle.check.tree import Call, Group, Items, Module, Node, Pair, Record, brief
 
 _MAX_DEPTH = 3
-_BASE64 = re.compile(r"[bB]ase64|b64encode|btoa")
+_PARSED_BODIES = ("json", "get_json", "formData")  # of which a message takes only fields
 
 
 def check(flow: Flow, module: Module) -> Iterator[Site]:
-    for call, api in (*flow.calls("enqueue", module), *flow.calls("message", module)):
-        if api.kind == "bulk" or (api.kind == "reply" and not _BASE64.search(call.routine.text)):
-            continue
+    jobs = (call for call, api in flow.calls("enqueue", module) if api.kind != "bulk")
+    for call in (*jobs, *(call for call, _ in flow.calls("message", module))):
         for value in (value for given in call.arguments for value in _fields(flow, given, _MAX_DEPTH)):
-            if api.kind == "reply" and not _is_base64(flow, value):
-                continue
-            if _is_large(size := size_of(flow, value, callers=False)):
+            size = size_of(flow, value, callers=False)
+            is_whole = size.form == "loaded" and size.origin and size.origin.word not in _PARSED_BODIES
+            if is_whole and size.level == Level.UNBOUNDED and size.reach != Reach.PARENT:
                 yield Site(call, f"All of {brief(value)} is copied into {brief(call.callee)}", size)
                 break
 
@@ -33,15 +31,6 @@ def _fields(flow: Flow, value: Node, depth: int) -> Iterator[Node]:
         yield value
     for part in parts if depth else ():
         yield from _fields(flow, part.value if isinstance(part, Pair) else part, depth - 1)
-
-
-def _is_base64(flow: Flow, value: Node) -> bool:
-    return any(isinstance(ref.node, Call) and _BASE64.search(ref.node.text[-200:]) for ref in flow.origins(value))
-
-
-def _is_large(size: Size) -> bool:
-    is_whole_value = size.origin is not None and size.origin.word not in ("json", "get_json", "formData")
-    return size.level == Level.UNBOUNDED and size.form == "loaded" and size.reach != Reach.PARENT and is_whole_value
 
 
 RULE = Rule(

@@ -5,13 +5,13 @@ from ladle.check.flow.calls import HOLE, Flow
 from ladle.check.flow.loops import Loop, calls_in_loops, counters, loop_cap, loops_around
 from ladle.check.flow.measure import size_of
 from ladle.check.flow.size import Level, Size, bounded
-from ladle.check.flow.sql import is_sql
 from ladle.check.flow.trace import Ref
 from ladle.check.library import dialects, has_word
 from ladle.check.rules.rule import Rule, Site
-from ladle.check.tree import Assign, Call, ForEach, Module, Name, Node, Pair, Slice, brief
+from ladle.check.tree import Assign, ForEach, Module, Name, Node, Pair, Slice, brief
 
 _MENTIONS = (b"offset", b"OFFSET", b"skip", b".page(")
+_OFFSET = re.compile(rf"(?is)\bselect\b.*\boffset\s+[?$:%{{{HOLE}]")
 _GROWING = Size(Level.UNBOUNDED, "the rows that are skipped")
 
 
@@ -31,23 +31,11 @@ def _offsets(flow: Flow, module: Module) -> Iterator[tuple[Node, Node]]:
         elif dialect := flow.match(dialects(module.language), call):
             if offset := flow.option(call, ["offset", "skip"]):
                 yield call, offset
-            elif dialect.kind == "sql" and call.arguments and _has_offset(flow.text(call.arguments[0])):
+            elif dialect.kind == "sql" and call.arguments and _OFFSET.search(flow.text(call.arguments[0])):
                 yield call, call
-        elif (offset := flow.option(call, ["offset", "skip"])) and _runs_offset_query(flow, call):
-            yield call, offset
     for cut in module.all(Slice):
         if cut.low and any(loops_around(cut)) and size_of(flow, cut.value).form == "lazy":
             yield cut, cut.low
-
-
-def _has_offset(text: str) -> bool:
-    return is_sql(text) and bool(re.search(rf"\boffset\s+[?$:%{{{HOLE}]", text, re.IGNORECASE))
-
-
-def _runs_offset_query(flow: Flow, helper_call: Call) -> bool:
-    calls = [call for function in flow.functions(helper_call) for call in function.find(Call)]
-    has_query = any(flow.match(dialects(call.module.language), call) for call in calls)
-    return has_query and any(call.word in ("offset", "skip") or flow.option(call, ["offset", "skip"]) for call in calls)
 
 
 def _advances(flow: Flow, offset: Node, loop: Loop) -> bool:

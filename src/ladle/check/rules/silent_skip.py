@@ -1,5 +1,7 @@
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from ladle.check.flow.calls import Flow
 from ladle.check.flow.guards import Comparison, comparisons, measured_values
 from ladle.check.flow.loops import is_empty, looks_like_cap, loops_around
@@ -7,26 +9,16 @@ from ladle.check.flow.size import Level, Reach, Size, bounded
 from ladle.check.flow.variables import last_statement
 from ladle.check.library import has_word
 from ladle.check.rules.rule import Rule, Site
-from ladle.check.tree import Block, Call, Comprehension, Constant, Exit, Function, If, Module, Node, While, brief
+from ladle.check.tree import Block, Call, Comprehension, Exit, Function, If, Module, brief
 
 _LEAST_BYTES = 100_000
+_UNRECORDED = Size(Level.UNBOUNDED, "nothing records it", reach=Reach.PARENT)
 
 
 def check(flow: Flow, module: Module) -> Iterator[Site]:
     for test in comparisons(module.body):
         if _is_file_size_test(flow, test) and (size := _skip_size(test)):
             yield Site(test.node, f"A file that fails {brief(test.node)} is skipped", size)
-    for call in filter(_cuts_short, module.calls.get("read", ())):
-        yield Site(call, f"{brief(call)} cuts a longer file short", _unrecorded("nothing says so", is_certain=False))
-
-
-def _cuts_short(read: Call) -> bool:
-    """Return whether the call is one read of exactly the cap, in a function that never checks for more."""
-    is_of_a_cap = len(read.arguments) == 1 and has_word("byte_cap", read.arguments[0].word)
-    if not is_of_a_cap or has_word("sample", read.routine.text):
-        return False
-    reads = [call for call in read.routine.find(Call) if call.word == "read"]
-    return len(reads) == 1 and not read.enclosing(While) and not any(comparisons(read.routine))
 
 
 def _is_file_size_test(flow: Flow, test: Comparison) -> bool:
@@ -49,11 +41,11 @@ def _skip_size(test: Comparison) -> Size | None:
         in_comprehension = isinstance(decision, If) and decision.enclosing(Comprehension)
         same_limit = [other for other in comparisons(test.node.module.body) if other.limit.text == test.limit.text]
         is_filter = (in_filter or in_comprehension) and not test.holds_when_over
-        return _unrecorded("nothing records which were left out") if is_filter and len(same_limit) == 1 else None
+        return _UNRECORDED if is_filter and len(same_limit) == 1 else None
     last = last_statement(branch)
     if not isinstance(last, Exit) or last.how in ("raise", "break"):
         return None
-    if last.how == "return" and not _is_nothing(last.value):
+    if last.value and not is_empty(last.value) and last.value.text not in ("None", "null", "undefined"):
         return None
     others = [part for part in branch.parts if part is not last] if isinstance(branch, Block) else []
     if last.how == "return" and last.value is None and others and not any(loops_around(last)):
@@ -61,15 +53,7 @@ def _skip_size(test: Comparison) -> Size | None:
     records = (part for part in others if not (isinstance(part, Call) and has_word("logs", part.callee.text)))
     if record := next(records, None):
         return bounded(f"{brief(record)} records it")
-    return _unrecorded("only a log line says so" if others else "nothing says so", is_certain=not others)
-
-
-def _unrecorded(why: str, *, is_certain: bool = True) -> Size:
-    return Size(Level.UNBOUNDED, why, reach=Reach.PARENT, is_certain=is_certain)
-
-
-def _is_nothing(value: Node | None) -> bool:
-    return value is None or is_empty(value) or (isinstance(value, Constant) and value.value is None)
+    return replace(_UNRECORDED, why="only a log line says so", is_certain=False) if others else _UNRECORDED
 
 
 RULE = Rule(

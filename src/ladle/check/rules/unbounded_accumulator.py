@@ -3,36 +3,27 @@ from collections.abc import Iterator
 from ladle.check.flow.accumulation import Accumulation, accumulations, collected_streams, does_work
 from ladle.check.flow.calls import Flow, is_called
 from ladle.check.flow.loops import loops_around
-from ladle.check.flow.size import Level, Reach, Size
+from ladle.check.flow.size import Level, Reach
 from ladle.check.library import has_word
 from ladle.check.rules.rule import Rule, Site
-from ladle.check.tree import Attribute, Await, Module, brief
+from ladle.check.tree import Attribute, Module, brief
 
 
 def check(flow: Flow, module: Module) -> Iterator[Site]:
     reported = set()
     for found in accumulations(flow, module):
         size, growth = found.size, found.growth
-        is_drained = size.form == "stream" or size.is_external or _keeps_outcomes(found)
-        if found.loop.node in reported or not (is_drained or (growth.merged and found.loop.body.find(Await))):
+        if found.loop.node in reported or not (size.form == "stream" or _keeps_outcomes(found)):
             continue
-        if not is_drained:
-            size = size.likely(f"nothing limits how many results of {brief(growth.added or growth.node)} are kept")
-        elif size.unit == "bytes" and (growth.key or not _keeps_the_piece(found)):
+        if size.unit == "bytes" and (growth.key or not _keeps_the_piece(found)):
             size = size.likely(f"nothing shows how much of {size.why} is kept")
         elif growth.key and not has_word("per_entity", growth.key.text):
             size = size.unproven(f"nothing shows how many values {brief(growth.key)} can have")
-        size = _unless_in_memory(size)
         if size.level > Level.LIKELY:
             reported.add(found.loop.node)
         yield Site(growth.node, f"{brief(growth.target)} gains an item on every iteration", size)
     for place, size in collected_streams(flow, module):
-        yield Site(place, f"{brief(place)} keeps every item", _unless_in_memory(size))
-
-
-def _unless_in_memory(size: Size) -> Size:
-    """Return the size, as a residual risk if an unknown call may have given a list that is in memory already."""
-    return size.likely(size.why) if size.is_external and size.form != "stream" else size
+        yield Site(place, f"{brief(place)} keeps every item", size)
 
 
 def _keeps_the_piece(found: Accumulation) -> bool:

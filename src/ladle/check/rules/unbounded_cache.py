@@ -2,10 +2,10 @@ from collections.abc import Iterator
 from itertools import islice
 
 from ladle.check.flow.accumulation import growths_in
-from ladle.check.flow.callers import MAX_CALLERS, calls_of
-from ladle.check.flow.calls import Flow, is_called, is_no_limit, method_on
+from ladle.check.flow.callers import calls_of
+from ladle.check.flow.calls import Flow, is_called, is_no_limit
 from ladle.check.flow.guards import comparisons, measured_values, outermost_routine, same_value
-from ladle.check.flow.loops import Growth, growths, is_empty, loops_around, removals
+from ladle.check.flow.loops import Growth, Loop, counters, growths, is_empty, is_short_deque, loops_around, removals
 from ladle.check.flow.measure import iterations_of
 from ladle.check.flow.size import Level, Size, bounded, likely, worst
 from ladle.check.flow.trace import Ref, returns
@@ -25,6 +25,7 @@ from ladle.check.tree import (
     Module,
     Name,
     Node,
+    Pair,
     Parameter,
     Record,
     Try,
@@ -39,15 +40,8 @@ _MAX_RELEASE_DEPTH = 2  # calls between a delete and what sets it off
 def check(flow: Flow, module: Module) -> Iterator[Site]:
     changed = {growth.target.id for growth in growths_in(flow, module)}
     for site in module.all(Assign):
-        name = site.target
-        if not isinstance(name, Name) or name.use == "read" or name.id not in changed:
-            continue
-        if is_empty(site.value) and not isinstance(site.value, Constant) and _is_long_lived(name):
+        if isinstance(name := site.target, Name) and name.id in changed and _declares_state(name):
             yield from _collection(flow, site, name)
-        elif name.id.startswith(SELF) and variable(name).writes[0] is name:
-            is_emptied = any(removal.routine.word not in _CONSTRUCTORS for removal in removals(name))
-            for growth in () if is_emptied else _added_later(name)[:1]:
-                yield Site(growth.node, f"{brief(name)} grows", likely("nothing shows how long its object lives"))
     for call, api in flow.calls("cache", module):
         limit = flow.limit(call, api) or (api.argument is not None and call.argument(api.argument))
         grows = Size(Level.UNBOUNDED, "the keys that it has seen")
@@ -61,20 +55,53 @@ def check(flow: Flow, module: Module) -> Iterator[Site]:
             yield from _memoized(flow, call, wrapped)
 
 
-def _added_later(name: Name) -> list[Growth]:
-    return [one for one in growths(name) if one.node.routine is not name.routine and one.node.enclosing(Function)]
+def other_stores(flow: Flow, module: Module) -> Iterator[Node]:
+    """Yield the places that add an entry to something that outlives the call, and that this rule cannot judge."""
+    adds = (call for word in sorted(listed("adds") - {"insert"}) for call in module.calls.get(word, ()))
+    places = [(call, call.receiver, call.argument(0)) for call in adds]
+    slots = [(site, site.target, site.target.key) for site in module.all(Assign) if isinstance(site.target, Index)]
+    for store, holder, key in (*places, *slots):
+        while isinstance(holder, Attribute | Index):
+            holder = holder.value
+        if isinstance(holder, Name) and key and not isinstance(key, Constant) and _outlives_the_call(store, holder):
+            made = (ref.node for ref in flow.origins(holder) if isinstance(ref.node, Call))
+            is_capped = any(flow.api("cache", call) or is_short_deque(flow, call) for call in made)
+            is_judged = growths(holder) and any(map(_declares_state, variable(holder).writes))
+            if not (is_capped or is_judged or _eviction(flow, holder, growths(holder))):
+                yield store
+
+
+def _outlives_the_call(store: Node, name: Name) -> bool:
+    function, home = store.enclosing(Function), variable(name).home
+    if function is None or function.word in _CONSTRUCTORS:
+        return False
+    if name.id.startswith(SELF) or not isinstance(home, Function):
+        return True
+    if not home.body.contains(variable(name).writes[0]):  # a parameter: the caller's collection
+        return any(loops_around(store))
+    return home is not function and (isinstance(function.parent, Pair | Exit) or _is_handed_over(function))
+
+
+def _declares_state(name: Name) -> bool:
+    """Return whether this assigns an empty collection that lives as long as the process."""
+    value = name.parent.value if isinstance(name.parent, Assign) and name.use != "read" else None
+    return is_empty(value) and not isinstance(value, Constant) and _is_long_lived(name)
 
 
 def _collection(flow: Flow, site: Assign, name: Name) -> Iterator[Site]:
-    if not (added := _added_later(name)):
+    added = [one for one in growths(name) if one.node.routine is not name.routine and one.node.enclosing(Function)]
+    if not added:
         return
     action = f"{brief(name)} lives as long as the process, and line {added[0].node.line} adds to it"
     if evicts := _eviction(flow, name, added):
         size = bounded(f"{brief(evicts)} takes entries out")
     else:
         size = worst(_key_space(flow, one) for one in added)
-        for removal in removals(name)[:1]:
-            size = size.unproven(f"nothing shows that {brief(removal)} runs for every entry")
+        for removal in removals(name):
+            why = f"nothing shows that {brief(removal)} runs for every entry"
+            is_reset = removal.word == "clear" or isinstance(removal, Assign)
+            is_rebuilt = is_reset and any(outermost_routine(one.node).contains(removal) for one in added)
+            size = size.likely(why) if is_rebuilt else size.unproven(why)
     yield Site(site, action, size)
 
 
@@ -119,7 +146,7 @@ def _is_singleton(owner: Class) -> bool:
     if not isinstance(holder, Assign):
         return False
     is_injected = b"@Injectable()" in module.source[max(0, holder.start - 40) : holder.start + 40]
-    runs_on = any(member(owner, method) for method in ("stop", "listen", "shutdown", "run_forever"))
+    runs_on = any(member(owner, method) for method in ("stop", "listen", "shutdown", "run_forever", "__new__"))
     if is_injected or runs_on or has_word("long_lived_class", snake_case(holder.target.word).rpartition("_")[2]):
         return True
     for call in module.calls.get(holder.target.word, ()):
@@ -135,19 +162,16 @@ def _eviction(flow: Flow, name: Name, added: list[Growth]) -> Node | None:
     """Return a size test, a sweep or a release. A delete that nothing is shown to run is none of these."""
     for test in comparisons(name.module.body):
         if test.decision and any(same_value(value, name) for value in measured_values(test.measured)):
-            return test.node
+            is_walk = any(test.limit.word == one.word for one in counters(Loop(test.decision, test.decision)))
+            if not is_walk and (removals(name) or test.stops or any(test.protects(one.node) for one in added)):
+                return test.node
     for removal in removals(name):
         is_sweep = any(loop.over and name.word in loop.over.text for loop in loops_around(removal))
         is_timed = is_sweep and any(call.word in listed("clocks") for call in removal.routine.find(Call))
-        if is_timed or removal.word in ("shift", "popleft", "popitem", "splice") or _is_release(flow, removal, added):
+        is_automatic = isinstance(removal, Attribute) or removal.word in ("shift", "popleft", "popitem", "splice")
+        if is_timed or is_automatic or _is_release(flow, removal, added):
             return removal
-    passed_on = (use.parent for use in variable(name).uses if isinstance(use.parent, Call) and not method_on(use))
-    return next((call for call in passed_on if isinstance(call, Call) and _removes(flow, call)), None)
-
-
-def _removes(flow: Flow, call: Call) -> bool:
-    given = (name for function in flow.functions(call) for one in function.parameters for name in one.find(Name))
-    return any(map(removals, given))
+    return None
 
 
 def _is_release(flow: Flow, removal: Node, added: list[Growth], depth: int = _MAX_RELEASE_DEPTH) -> bool:
@@ -163,15 +187,15 @@ def _is_release(flow: Flow, removal: Node, added: list[Growth], depth: int = _MA
                 return given_to != "catch" if depth == _MAX_RELEASE_DEPTH else given_to in listed("listens")
             if any(growth.node.routine is outer and growth.node.end <= removal.start for growth in added):
                 return True
-            is_handed_over = any(isinstance(use.parent, Call | Exit) and not is_called(use) for use in _uses(outer))
-            calls = islice(calls_of(flow, outer), MAX_CALLERS) if depth and removal.word != "clear" else ()
-            return is_handed_over or any(_is_release(flow, call, added, depth - 1) for call in calls)
+            calls = calls_of(flow, outer) if depth and removal.word != "clear" else ()
+            return _is_handed_over(outer) or any(_is_release(flow, call, added, depth - 1) for call in calls)
     return False
 
 
-def _uses(function: Function) -> list[Name]:
+def _is_handed_over(function: Function) -> bool:
     holder = function.parent
-    return variable(holder.target).uses if isinstance(holder, Assign) and isinstance(holder.target, Name) else []
+    uses = variable(holder.target).uses if isinstance(holder, Assign) and isinstance(holder.target, Name) else []
+    return any(isinstance(use.parent, Call | Exit | Pair) and not is_called(use) for use in uses)
 
 
 def _key_space(flow: Flow, growth: Growth) -> Size:
@@ -200,7 +224,7 @@ def _runs_at_import(flow: Flow, node: Node) -> bool:
     """Return whether the node is in a decorator, or in a function that is only called outside of any other."""
     function = outermost_routine(node)
     assert isinstance(function, Function)
-    if calls := list(islice(calls_of(flow, function), MAX_CALLERS)):
+    if calls := list(calls_of(flow, function)):
         return all(not (caller := call.enclosing(Function)) or call in caller.decorators for call in calls)
     given = {parameter.target.word for parameter in node.routine.find(Parameter)}
     returned = {value.id for value in returns(node.enclosing(Function) or function) if isinstance(value, Name)}

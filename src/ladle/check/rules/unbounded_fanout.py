@@ -1,12 +1,10 @@
 from collections.abc import Iterator
 
 from ladle.check.flow.callers import passed
-from ladle.check.flow.calls import Flow, end_of_chain, is_no_limit
-from ladle.check.flow.external import helper_calls
+from ladle.check.flow.calls import Flow, end_of_chain, helper_calls, is_no_limit
 from ladle.check.flow.guards import measured_values
 from ladle.check.flow.loops import Loop, calls_in_loops, growths
 from ladle.check.flow.measure import iterations_of, size_of
-from ladle.check.flow.reads import names_behind
 from ladle.check.flow.size import Level, Size, bounded
 from ladle.check.flow.trace import Ref, argument_for
 from ladle.check.library import Api
@@ -69,7 +67,7 @@ def _started_for(flow: Flow, call: Call, helper: Function) -> Node | None:
     given = {p.target.word: argument_for(call, helper, p, Ref(p)) for p in helper.parameters}
     walked = [name.word for over in loops if (name := _walked(over))]
     pools = (one for one in helper.find(Call) if one.word.endswith(("Executor", "Pool")))
-    sizing = {name for pool in pools for name in names_behind(flow, pool)}.difference(walked)
+    sizing = {name for pool in pools for name in flow.names_behind(pool)}.difference(walked)
     if any(not is_no_limit(ref.node) for name in sizing for ref in given.get(name, ())):
         return None
     refs = (ref for name in walked for ref in given.get(name, ()))

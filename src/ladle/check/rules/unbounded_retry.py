@@ -8,22 +8,7 @@ from ladle.check.flow.trace import Ref
 from ladle.check.flow.variables import last_statement
 from ladle.check.library import has_word, listed
 from ladle.check.rules.rule import Rule, Site
-from ladle.check.tree import (
-    Assign,
-    Attribute,
-    Call,
-    Constant,
-    Exit,
-    Function,
-    If,
-    Module,
-    Name,
-    Node,
-    Operation,
-    Try,
-    While,
-    brief,
-)
+from ladle.check.tree import Call, Constant, Exit, Function, If, Module, Name, Node, Operation, Try, While, brief
 
 _ENDLESS = Size(Level.UNBOUNDED, "how long the failure lasts")
 
@@ -54,7 +39,7 @@ def _tries_again(loop: While) -> Node | None:
     if not is_endless and not ((loop.test and has_word("attempt", loop.test.text)) or _waits_for_flag(loop)):
         return None
     for attempt in loop.body.find(Try):
-        succeeds = _ends(attempt.body) or _ends(loop.body) or (_waits_for_flag(loop) and attempt.body.find(Assign))
+        succeeds = _ends(attempt.body) or _ends(loop.body) or _waits_for_flag(loop)
         handler = next((handler for handler in attempt.handlers if not _ends(handler)), None)
         if handler and attempt.enclosing(While) is loop and succeeds and not _is_prompt_or_poll(attempt):
             return last_statement(handler)
@@ -95,8 +80,7 @@ def _attempt_limit(flow: Flow, code: Node) -> Node | None:
         earlier = (ref.node for name in test.find(Name) for ref in flow.step(Ref(name)) or ())
         values = [test, *filter(code.contains, earlier)]
         reads_clock = any(call.word in listed("clocks") for value in values for call in value.find(Call))
-        words = {part.word for value in values for part in (*value.find(Name), *value.find(Attribute))}
-        if reads_clock or words & counted:
+        if reads_clock or any(value.words() & counted for value in values):
             return test
     return None
 

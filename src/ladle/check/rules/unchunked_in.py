@@ -27,8 +27,9 @@ def check(flow: Flow, module: Module) -> Iterator[Site]:
     keys = catalogue(module.language, "in_list")
     named = set(keys.among(dict.fromkeys(pair.key for pair in module.all(Pair)).keys()))
     for pair in module.all(Pair):
-        is_in = pair.key in named and any(api.kind == "key" for api in keys.ending_in(pair.key)) and _is_in_filter(pair)
-        if is_in or (module.language != "python" and _is_shorthand(flow, pair)):
+        is_in = pair.key in named and any(api.kind == "key" for api in keys.ending_in(pair.key))
+        may_be_list = not isinstance(pair.value, Constant | Template | Record)  # `in` is a key of OpenAPI, too
+        if (is_in and may_be_list) or (module.language != "python" and _is_shorthand(flow, pair)):
             yield _site(pair, pair.value, _judged(flow, pair.value))
     for call in module.calls.get("join", ()):
         if _PLACEHOLDER.search(call.text) and _IN_CLAUSE.search(call.routine.text) and (items := _joined(call)):
@@ -40,11 +41,6 @@ def check(flow: Flow, module: Module) -> Iterator[Site]:
 
 def _site(place: Node, items: Node, size: Size, fix: str = "") -> Site:
     return Site(place, f"One statement carries all of {brief(items)}", size, fix)
-
-
-def _is_in_filter(pair: Pair) -> bool:
-    """Return whether the value may be a list. `in` is also a key of OpenAPI documents, where its value is a word."""
-    return not isinstance(pair.value, Constant | Template | Record)
 
 
 def _is_shorthand(flow: Flow, pair: Pair) -> bool:

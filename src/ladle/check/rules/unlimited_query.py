@@ -1,16 +1,15 @@
 import re
 from collections.abc import Iterator
 
-from ladle.check.flow.calls import HOLE, Flow, end_of_chain, is_called, is_statement, method_on
-from ladle.check.flow.external import is_external
+from ladle.check.flow.calls import HOLE, Flow, calls_named, end_of_chain, is_called, is_statement, method_on
 from ladle.check.flow.measure import size_of
 from ladle.check.flow.queries import BUFFERED, is_buffered
 from ladle.check.flow.results import is_named
-from ladle.check.flow.size import Level, Size, likely, unknown
-from ladle.check.flow.sql import is_sql, rows_of
+from ladle.check.flow.size import Level, Size, likely
+from ladle.check.flow.sql import rows_of
 from ladle.check.flow.summaries import loaded_by_helpers
 from ladle.check.flow.variables import later_uses
-from ladle.check.library import Dialect, dialects, has_word, listed, query_methods
+from ladle.check.library import dialects, has_word, listed, query_methods
 from ladle.check.rules.rule import Rule, Site
 from ladle.check.tree import (
     Assign,
@@ -31,7 +30,9 @@ from ladle.check.tree import (
     Parameter,
     Record,
     Spread,
+    Yield,
     brief,
+    pairs_of,
 )
 
 _SELECT = re.compile(rf"[\s{HOLE}]*(SELECT|WITH)\s")
@@ -49,7 +50,7 @@ def check(flow: Flow, module: Module) -> Iterator[Site]:
         if size.form == "loaded" and size.loaded_at and place.contains(size.loaded_at):
             place = size.loaded_at.value if isinstance(size.loaded_at, Await) else size.loaded_at
             place = place.arguments[0] if isinstance(place, Call) and is_named(place, "collects") else place
-        elif size.form == "lazy" and not runs and _is_handed_over(flow, place, dialect):
+        elif size.form == "lazy" and not runs and _is_handed_over(place):
             size = size.likely("nothing shows how much of it the code that gets it loads")
         elif size.form == "loaded" or not runs:
             continue
@@ -61,31 +62,35 @@ def check(flow: Flow, module: Module) -> Iterator[Site]:
             yield Site(place, f"{brief(place, 60)} is fetched", _adjusted(flow, place, size), dialect.fix)
     for place, size in loaded_by_helpers(flow, module):
         if size.dialect and place not in seen:
-            yield Site(place, f"{brief(place, 60)} returns every row", _adjusted(flow, place, size), is_in_helper=True)
+            yield Site(
+                place,
+                f"{brief(place, 60)} runs a query",
+                _adjusted(flow, place, size),
+                is_in_helper=True,
+            )
     for call, size in _statements_sent(flow, module):
         yield Site(call, f"{brief(call.callee)} is given a statement", _adjusted(flow, call, size))
 
 
-def _is_handed_over(flow: Flow, query: Node, dialect: Dialect) -> bool:
-    """Return whether the query is a queryset that is given to an external call, which may loop over it."""
-    is_queryset = dialect.library == "Django" and dialect.kind != "guess"
-    call = query.enclosing(Call) if is_queryset and isinstance(query.parent, Call | Pair) else None
-    return call is not None and not has_word("takes_query", call.word) and is_external(flow, call)
+def _is_handed_over(query: Node) -> bool:
+    """Return whether a Python function returns the query, or gives it to code that may loop over it."""
+    if query.module.language != "python" or not query.enclosing(Function):
+        return False
+    if isinstance(query.parent, Call | Pair) and (call := query.enclosing(Call)):
+        return call.word not in query_methods("python") and not has_word("takes_query", call.word)
+    return isinstance(query.parent, Exit)
 
 
 def _statements_sent(flow: Flow, module: Module) -> Iterator[tuple[Call, Size]]:
-    """Yield the calls that pass a SELECT to a client that is not in the library tables, or a text that is not known."""
-    for call in (call for word in module.calls if has_word("runs_sql", word) for call in module.calls[word]):
+    """Yield the calls that pass a SELECT to a client that is not in the library tables."""
+    for call in calls_named(module, "runs_sql"):
         named = (one for one in call.arguments if isinstance(one, Name) and has_word("statement", one.id))
         given = flow.option(call, ["query", "sql", "text", "statement"]) or next(named, call.argument(0))
-        if not given or is_statement(call):
-            continue
-        is_select = _SELECT.match(text := flow.text(given))
-        is_run = call.word.islower() if module.language == "python" else isinstance(call.parent, Await)
-        is_unread = is_run and text[:1] == HOLE and any(has_word("statement", one.word) for one in (call, given))
-        if (is_select or is_unread or is_sql(text)) and not size_of(flow, call, callers=False).dialect:
-            rows = unknown(call) if is_unread and not is_select else rows_of(text, call, flow.project.schema)
-            yield call, rows if is_select else rows.likely("nothing shows how many rows it gives")
+        text = flow.text(given) if given and not is_statement(call) else ""
+        if _SELECT.match(text) and not size_of(flow, call, callers=False).dialect:
+            rows = rows_of(text, call, flow.project.schema)
+            is_generator = any(function.own(Yield) for function in flow.functions(call))
+            yield call, rows.likely("nothing shows that its rows are streamed") if is_generator else rows
 
 
 def _may_be_given_a_query(flow: Flow, place: Node) -> bool:
@@ -114,7 +119,7 @@ def _places(flow: Flow, module: Module) -> Iterator[tuple[Node, bool]]:
     """Yield the expressions that may be a query, each with whether a lazy query would run there."""
     starts = [end_of_chain(node) for node, _ in flow.matches(dialects(module.language), module)]
     if module.language == "python":
-        yield from ((place, True) for place in _consumed(module))
+        yield from ((place, True) for place in consumed(module))
         loads = {method for dialect in dialects("python").entries for method in dialect.loads + dialect.may_load}
         yield from ((call, False) for method in (*sorted(loads), "fetchone") for call in module.calls.get(method, ()))
         starts += [end_of_chain(call) for call in module.calls.get("options", ())]
@@ -124,14 +129,15 @@ def _places(flow: Flow, module: Module) -> Iterator[tuple[Node, bool]]:
         yield from ((use, module.language != "python" and _is_awaited(use)) for use in (place, *uses))
 
 
-def _consumed(module: Module) -> Iterator[Node]:
+def consumed(module: Module) -> Iterator[Node]:
+    """Yield the values that are looped over, spread, collected or serialized."""
     yield from (loop.over for loop in module.all(ForEach))
     yield from (spread.value for spread in module.all(Spread) if isinstance(spread.parent, Call | Items))
     for word in sorted(listed("collects") & module.calls.keys()):
         for call in module.calls[word]:
             if word in listed("collecting_methods") or is_named(call, "collects"):
                 yield from call.arguments[: 2 if word == "serialize" else 1]
-    for call in (call for word in module.calls if has_word("serializer", word) for call in module.calls[word]):
+    for call in calls_named(module, "serializer"):
         if "many=True" in call.text and (rows := call.argument(0)):
             yield rows
 
@@ -155,7 +161,10 @@ def _adjusted(flow: Flow, place: Node, size: Size) -> Size:
     """Return the size, lower if only the first row is used, or higher if relations are loaded along."""
     if size.level > Level.LIKELY and place.word != "delete" and _takes_first_only(place):
         return size.likely("only the first row is used, but the query does not ask for one")
-    if size.level <= Level.LIKELY and (relations := _loaded_along(place, size.origin)):
+    if size.is_by_key and Level.LIKELY < size.level < Level.UNBOUNDED:  # the list is the fault, if there is one
+        return size.likely("it has one row for each key in a list of unknown length")
+    relations = _loaded_along(place, size.origin) if size.level <= Level.LIKELY else []
+    if relations and place.word not in listed("counts"):
         to_many = [relation for relation in relations if _is_to_many(flow, relation, place)]
         relation = (to_many or relations)[0]
         level = Level.UNKNOWN if size.most == 1 and to_many else Level.LIKELY
@@ -199,14 +208,14 @@ def _relations(call: Call) -> Iterator[str]:
 
 
 def _included(options: Node) -> Iterator[str]:
-    for option in _pairs(options):
+    for option in pairs_of(options):
         if option.key not in listed("includes"):
             continue
         for item in option.value.parts if isinstance(option.value, Items) else ():  # Sequelize and TypeORM
-            named = [pair.value for pair in _pairs(item) if pair.key in ("as", "association")] or [item]
+            named = [pair.value for pair in pairs_of(item) if pair.key in ("as", "association")] or [item]
             if isinstance(named[0], Constant) and not _is_limited(item):
                 yield str(named[0].value)
-        for field in _pairs(option.value):
+        for field in pairs_of(option.value):
             is_relation = option.key != "select" or isinstance(field.value, Record)
             if is_relation and field.key != "_count" and field.value.text != "false":
                 if not _is_limited(field.value):
@@ -216,11 +225,7 @@ def _included(options: Node) -> Iterator[str]:
 
 def _is_limited(options: Node) -> bool:
     """Return whether the relation has a limit, or a condition, which usually picks one row."""
-    return any(pair.key in ("take", "limit", "where") for pair in _pairs(options))
-
-
-def _pairs(record: Node) -> list[Pair]:
-    return [part for part in record.parts if isinstance(part, Pair)] if isinstance(record, Record) else []
+    return any(pair.key in ("take", "limit", "where") for pair in pairs_of(options))
 
 
 RULE = Rule(

@@ -1,14 +1,15 @@
 from collections.abc import Iterator
 
-from ladle.check.flow.calls import Flow, end_of_chain
-from ladle.check.flow.external import unknown_sources
-from ladle.check.flow.measure import size_of
+from ladle.check.flow.calls import Flow, calls_named, end_of_chain, is_statement
+from ladle.check.flow.guards import comparisons
 from ladle.check.flow.reads import read_size
-from ladle.check.flow.responses import DOWNLOAD, byte_cap, omitted_cap
+from ladle.check.flow.responses import byte_cap
 from ladle.check.flow.size import Level, Size, bounded, unknown
 from ladle.check.flow.summaries import loaded_by_helpers
+from ladle.check.flow.variables import assigned_to, later_uses
+from ladle.check.library import has_word, listed
 from ladle.check.rules.rule import Rule, Site
-from ladle.check.tree import Call, Module, brief
+from ladle.check.tree import Call, Module, While, brief
 
 
 def check(flow: Flow, module: Module) -> Iterator[Site]:
@@ -16,23 +17,29 @@ def check(flow: Flow, module: Module) -> Iterator[Site]:
         if size := read_size(flow, node, api):
             yield Site(node, f"{brief(node)} is read{'' if size.level == Level.BOUNDED else ' whole'}", size)
     helpers = flow.project.settings.bounded_helpers
-    words = (word for word in module.calls if helpers or "read" in word or "download" in word.lower())
+    words = (word for word in module.calls if helpers or "read" in word)
     for call in (call for word in words for call in module.calls[word]):
         if flow.is_trusted(call) or ("read" in call.word and flow.api("bounded", call)):
             yield Site(call, f"{brief(call)} is read", bounded(f"{brief(call.callee)} is a bounded helper"))
-        elif cap := omitted_cap(flow, call):
-            size = Size(Level.UNBOUNDED, DOWNLOAD, is_certain=False)
-            yield Site(call, f"{brief(call.callee)} is called without its `{cap}`", size, f"Pass `{cap}`.")
-    for call, size in unknown_sources(flow, module):
-        if size.level > Level.LIKELY or not size_of(flow, end_of_chain(call), callers=False).dialect:
-            yield Site(call, f"{brief(call)} fetches through code that ladle does not know", size)
+    for call, size in _unknown_downloads(flow, module):
+        yield Site(call, f"{brief(call)} fetches through code that ladle does not know", size)
     for place, size in loaded_by_helpers(flow, module):
         if size.unit == "bytes" and not (isinstance(place, Call) and byte_cap(flow, place)):
             yield Site(place, f"{brief(place)} reads it whole", size, is_in_helper=True)
-    for call, api in flow.calls("sized_read", module):
-        if count := flow.subject(call, api):
-            size = unknown(call) if count.text in ("-1", "None") else bounded(f"it takes {brief(count)} at most")
-            yield Site(call, f"{brief(call)} is read", size)
+
+
+def _unknown_downloads(flow: Flow, module: Module) -> Iterator[tuple[Call, Size]]:
+    """Yield the external calls that fetch content, judged by their verb or by a buffer that they fill."""
+    for call in calls_named(module, "downloads"):
+        is_used = call.receiver and not is_statement(end := end_of_chain(call)) and end.word not in listed("bounding")
+        if is_used and not (flow.api("read", call) or flow.is_trusted(call)) and flow.is_external(call):
+            yield call, unknown(call)
+    for buffer in module.calls.get("BytesIO", ()):
+        for use in (use for name in assigned_to(buffer) for use in later_uses(name)) if not buffer.arguments else ():
+            filler = use.enclosing(Call)
+            is_counted = any(test.stops and test.node.enclosing(While) for test in comparisons(use.routine))
+            if filler and has_word("fills", filler.word) and not flow.callees(filler) and not is_counted:
+                yield filler, Size(Level.UNBOUNDED, "the size of the download", filler, is_certain=False)
 
 
 RULE = Rule(

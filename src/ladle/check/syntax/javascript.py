@@ -120,10 +120,8 @@ class JavaScriptLowering(Lowering):
         return self.at(syntax, tree.Assign(self.field(syntax, "left"), self.field(syntax, "right"), operator))
 
     def on_update_expression(self, syntax: Syntax) -> Node:
-        operator = self.text_of(syntax, "operator")[:1] + "="
-        return self.at(
-            syntax, tree.Assign(self.field(syntax, "argument"), self.at(syntax, tree.Constant(1.0)), operator)
-        )
+        operator, one = self.text_of(syntax, "operator")[:1] + "=", self.at(syntax, tree.Constant(1.0))
+        return self.at(syntax, tree.Assign(self.field(syntax, "argument"), one, operator))
 
     def on_enum_declaration(self, syntax: Syntax) -> Node:
         return self.define(syntax, syntax.child_by_field_name("name"), self.at(syntax, tree.Record([])))

@@ -9,6 +9,7 @@ from ladle.check.syntax.lowering import Lowering
 from ladle.check.tree import SELF, Module, Node
 
 _PLAIN_STRING = re.compile(rb"""(["'])([^"']*)\1""")
+_IN_THREAD = "sync_to_async("  # sync_to_async(f)(x) is f(x)
 
 
 class PythonLowering(Lowering):
@@ -62,7 +63,9 @@ class PythonLowering(Lowering):
         return self.at(syntax, tree.Slice(value, ends[0], ends[1]))
 
     def on_call(self, syntax: Syntax) -> Node:
-        callee, given = self.field(syntax, "function"), syntax.child_by_field_name("arguments")
+        function, given = syntax.child_by_field_name("function"), syntax.child_by_field_name("arguments")
+        is_wrapped = function is not None and function.type == "call" and self.text(function).startswith(_IN_THREAD)
+        callee = self.inner(function.children[-1]) if function and is_wrapped else self.field(syntax, "function")
         if not given or given.type != "argument_list":
             return self.at(syntax, tree.Call(callee, [self.field(syntax, "arguments")]))
         arguments: list[Node] = []
@@ -145,9 +148,8 @@ class PythonLowering(Lowering):
             if clause.type == "else_clause":
                 rest = self.field(clause, "body")
             else:
-                rest = self.at(
-                    clause, tree.If(self.field(clause, "condition"), self.field(clause, "consequence"), rest)
-                )
+                branch = tree.If(self.field(clause, "condition"), self.field(clause, "consequence"), rest)
+                rest = self.at(clause, branch)
                 rest.end = syntax.end_byte
         return self.at(syntax, tree.If(test, then, rest))
 
@@ -184,9 +186,8 @@ class PythonLowering(Lowering):
 
     def on_with_statement(self, syntax: Syntax) -> Node:
         clauses = [child for child in syntax.named_children if child.type == "with_clause"]
-        return self.at(
-            syntax, tree.With([c for clause in clauses for c in self.each(clause)], self.field(syntax, "body"))
-        )
+        contexts = [context for clause in clauses for context in self.each(clause)]
+        return self.at(syntax, tree.With(contexts, self.field(syntax, "body")))
 
     def on_try_statement(self, syntax: Syntax) -> Node:
         body, handlers, final, otherwise = self.field(syntax, "body"), [], None, []
