@@ -99,6 +99,7 @@ def _previews(request: str) -> list[Offer]:
         raise LadleError("Other previews are being made. Try again soon.")
     try:
         command = [sys.executable, "-P", "-m", "ladle.runs.preview"]
+        # ladle: ignore[whole-read] our own process prints a few preview rows for each choice
         done = subprocess.run(command, input=request.encode(), capture_output=True, timeout=PREVIEW_SECONDS, check=True)
     except (subprocess.SubprocessError, OSError):
         raise LadleError("No preview could be made of this file. It can still be loaded with a choice.") from None
