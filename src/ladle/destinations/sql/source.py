@@ -81,6 +81,7 @@ class SqlSource(ABC):
     nulls_first: ClassVar[bool]
     """Where the database's indexes have NULL."""
     sorts_by_index: ClassVar[bool] = True
+    may_read_ahead: ClassVar[bool] = True
     max_page_rows: ClassVar[int] = sys.maxsize
     held_bytes = 16 * MB
     """The memory that it takes in a process which has another database's driver already."""
@@ -89,6 +90,11 @@ class SqlSource(ABC):
         self.connection = self.connection_class(address, options, waiting, "source")
         self.catalog: SqlCatalog[Any] = part(destination_class(address.kind), "catalog")(self.connection)
         self.quote = self.connection.dialect.quote
+
+    @classmethod
+    def beside_a_program(cls) -> "type[SqlSource]":
+        """Return the class to read with while a user's code, in this process, may work on the same database."""
+        return cls
 
     def close(self) -> None:
         self.connection.close()

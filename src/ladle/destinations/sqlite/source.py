@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from ladle.destinations.base import Table, TableName
 from ladle.destinations.sql.source import Fetched, Field, Query, SortKey, SqlSource, Typed, chained, grouped
 from ladle.destinations.sqlite.connection import SQLiteConnection
+from ladle.errors import DestinationError
 from ladle.schema.cells import all_match, keep, per_distinct
 from ladle.schema.columns import DATETIMES, Column, Kind
 from ladle.schema.origin import Origin
@@ -32,10 +33,13 @@ _HIDDEN = "select name from pragma_table_xinfo(?) where hidden = 1"
 _HAS_ROWID = "select 1 from pragma_table_list(?) where type = 'table' and not wr"
 
 
-class _Connection(SQLiteConnection):
+class ReadOnlyConnection(SQLiteConnection):
+    @property
+    def uri(self) -> str:
+        return f"{Path(str(self.address.path)).as_uri()}?mode=ro"
+
     def open(self, resources: ExitStack) -> None:
-        uri = f"{Path(str(self.address.path)).as_uri()}?mode=ro"
-        database = resources.enter_context(self._with_retries(lambda: adbc_driver_sqlite.connect(uri)))
+        database = resources.enter_context(self._with_retries(lambda: adbc_driver_sqlite.connect(self.uri)))
         self._session = resources.enter_context(self._with_retries(lambda: adbc.AdbcConnection(database)))
 
     def table(self, sql: str) -> pa.Table:
@@ -47,10 +51,23 @@ class _Connection(SQLiteConnection):
 
         return self._with_retries(lambda: self._send(sql, None, read))
 
+    def _translate(self, message: str, writes_rows: bool) -> Exception:
+        if "file is not a database" in message:
+            return DestinationError(f"{self.address.shown} is no SQLite file, or is encrypted. Check the path.")
+        return super()._translate(message, writes_rows)
+
 
 class SQLiteSource(SqlSource):
-    connection_class, nulls_first = _Connection, True
-    connection: _Connection
+    connection_class, nulls_first = ReadOnlyConnection, True
+    connection: ReadOnlyConnection
+
+    @classmethod
+    def beside_a_program(cls) -> type[SqlSource]:
+        from sqlite3 import sqlite_version_info
+
+        from ladle.destinations.sqlite.shared_source import OLDEST_VERSION, SharedSource
+
+        return SharedSource if sqlite_version_info >= OLDEST_VERSION else cls
 
     def describe(self, name: TableName) -> Table | None:
         """A virtual table's hidden columns are its controls, and hold no data."""
@@ -91,7 +108,10 @@ class SQLiteSource(SqlSource):
         return chained("||", [f"hex({self.field(column).sql}) || ','" for column in columns])  # it has no hash
 
     def size_of(self, column: Column) -> str:
-        return f"octet_length({self.named(column)}) * {2 if column.kind is Kind.BINARY else 1}"
+        return f"{self.bytes_of(column)} * {2 if column.kind is Kind.BINARY else 1}"
+
+    def bytes_of(self, column: Column) -> str:
+        return f"octet_length({self.named(column)})"
 
     def fetch(self, fields: Sequence[Field], query: Query) -> list[Fetched]:
         found = self.connection.table(f"select {', '.join(field.sql for field in fields)} {query.rows}")
@@ -132,6 +152,9 @@ class SQLiteSource(SqlSource):
             return f"({self.literal(text)})"
         if tag == "b":
             return f"x{self.literal(text)}"
+        return self.real(text) if tag == "r" else f"({int(text):d})"
+
+    def real(self, text: str) -> str:
         return f"(0 + {self.literal(text)})"
 
 

@@ -144,7 +144,7 @@ class TableInput(LiveInput):
             mark = self._rewound(mark, batch_bytes).with_first_row(self._pager, _PEEK_BYTES)
         pages = mark.pages_since(self._pager, batch_bytes) if since else self._pager.pages(mark.whole.end, batch_bytes)
         with closing(read_ahead(pages, batch_bytes + self._spare_bytes)) as ahead:
-            for page in ahead:
+            for page in ahead if self._database.may_read_ahead else pages:
                 before, mark = mark, mark.extended(page, since=since)
                 if (new_rows := before.new_rows(page) if since else None) != []:
                     chunk = self._chunk(start, page, mark, new_rows)

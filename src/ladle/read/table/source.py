@@ -22,9 +22,13 @@ DATABASES = ("sqlite", "duckdb", "postgres", "mysql")
 
 
 class TableSource(LiveSource):
-    def __init__(self, names: Sequence[str], options: Options, waiting: Waiting) -> None:
+    def __init__(
+        self, names: Sequence[str], options: Options, waiting: Waiting, *, for_a_program: bool = False
+    ) -> None:
         """Find the table and its order. What is wrong with them then fails before a destination is touched."""
         self.address, self._waiting = _address(names, options), waiting
+        own: type[SqlSource] = part(destination_class(self.address.kind), "source")
+        self._class = own.beside_a_program() if for_a_program else own
         with as_source_errors(DestinationError), closing(self.connect(options)) as database:
             self.table = database.catalog.resolve(options.from_table or "")
             self.name = f"{self.address.shown}#{self.table}"
@@ -36,8 +40,7 @@ class TableSource(LiveSource):
         self.version = digest_of([(column.name, column.declared) for column in table.columns], self.order.digest)
 
     def connect(self, options: Options) -> SqlSource:
-        database: SqlSource = part(destination_class(self.address.kind), "source")(self.address, options, self._waiting)
-        return database
+        return self._class(self.address, options, self._waiting)
 
     def describe(self, database: SqlSource) -> Table:
         table = database.describe(self.table)
