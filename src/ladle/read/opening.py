@@ -38,6 +38,8 @@ def finding(
     hide: Callable[[str], str] = str,
     destination: str = "",
     waiting: Callable[[str], None] = lambda what: None,
+    *,
+    for_a_program: bool = False,
 ) -> Iterator[Callable[[], list[Source]]]:
     """Yield a function that lists the sources. `hide` takes the secrets out of a name.
 
@@ -58,7 +60,7 @@ def finding(
     elif options.from_table:
         from ladle.read.table.source import TableSource
 
-        table = TableSource(given, options, waiting)
+        table = TableSource(given, options, waiting, for_a_program=for_a_program)
         yield lambda: [table]
     else:
         with closing(Finder(given, options, on_spool, hide)) as finder:

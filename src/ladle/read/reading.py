@@ -41,7 +41,7 @@ def read_batches(
     given: Given, options: Options, batch_size: int, after: tuple[Place, Surveyed] | None
 ) -> Generator[Batch, None, None]:
     bytes(_HEAP_HINT_BYTES)
-    with frugal_pool(), finding(given, options) as list_sources:
+    with frugal_pool(), finding(given, options, for_a_program=True) as list_sources:
         sources = once_complete(list_sources, 0, options.lock_timeout, lambda what: None)
         for source in sources:
             source.sha256 = ""  # only a receipt wants it, and taking it would slow the survey by a tenth
