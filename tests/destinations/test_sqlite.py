@@ -1,9 +1,12 @@
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
 
+import ladle
 from ladle.destinations.sqlite import connection, tables
 from ladle.destinations.sqlite.connection import SQLiteConnection
 from ladle.errors import DestinationError, Refused, UsageError
@@ -148,3 +151,25 @@ def test_a_load_finds_earlier_ones_by_an_index(sqlite, monkeypatch):
         stops_early = "order by updated_at desc limit" in sql and "_latest" in step
         is_narrow = "target=?)" not in step or "_open" in step or "_unplaced" in step
         assert step.startswith("SEARCH") and (is_narrow or stops_early or "limit 2000" in sql), sql
+
+
+@pytest.mark.parametrize("statement", ["pragma journal_mode = wal", "insert into log values (1)"])
+def test_a_file_that_the_program_itself_has_locked_is_refused_and_left_whole(sqlite, statement):
+    sqlite.sql("create table log (x)")
+    with closing(sqlite3.connect(sqlite.url)) as own:
+        own.execute(statement)
+        own.execute("select * from log").fetchall()
+        with pytest.raises(DestinationError, match="Close that connection"):
+            sqlite.load(numbered(3))
+        own.execute("insert into log values (2)")
+        own.commit()
+    sqlite.load(numbered(3))
+    assert (sqlite.ids(), sqlite.column("select max(x) from log")) == ([0, 1, 2], [2])
+
+
+def test_a_file_in_wal_mode_may_be_the_source_too(sqlite):
+    sqlite.sql("pragma journal_mode = wal")
+    sqlite.sql("create table old (id integer primary key)")
+    sqlite.sql("insert into old values (7)")
+    ladle.load(sqlite.url, sqlite.url, from_table="old", table="t")
+    assert sqlite.ids() == [7]

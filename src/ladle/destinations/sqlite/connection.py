@@ -4,6 +4,7 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import adbc_driver_manager as adbc
@@ -13,6 +14,7 @@ import pyarrow as pa
 from ladle.bisector import RowRejected
 from ladle.destinations.sql.connection import Row, SqlConnection
 from ladle.destinations.sqlite.dialect import SQLiteDialect
+from ladle.destinations.sqlite.sharing import sharing
 from ladle.errors import DestinationError
 from ladle.messages import Way
 from ladle.units import MB
@@ -47,15 +49,22 @@ class SQLiteConnection(SqlConnection):
     resident_bytes = 92 * MB  # with the page cache
 
     def open(self, resources: ExitStack) -> None:
-        path = str(self.address.path)
-        database = resources.enter_context(self._with_retries(lambda: adbc_driver_sqlite.connect(path)))
-        self._session = resources.enter_context(self._with_retries(lambda: adbc.AdbcConnection(database)))
+        if resources.enter_context(sharing(Path(str(self.address.path)))):
+            raise DestinationError(
+                f"This program has {self.address.shown} open with another connection, in a transaction or in WAL mode."
+                " Close that connection first, since the two cannot see each other's locks."
+            )
+        self._connect(resources, str(self.address.path))
         for setting in _SETTINGS:
             self.execute(f"pragma {setting}")
         # Making and deleting the journal is a fifth of a commit. Unlike WAL, this mode ends with the connection.
         if self.value("pragma journal_mode") == "delete":
             self.execute("pragma journal_mode = persist")
             resources.callback(self._delete_journal)
+
+    def _connect(self, resources: ExitStack, place: str) -> None:
+        database = resources.enter_context(self._with_retries(lambda: adbc_driver_sqlite.connect(place)))
+        self._session = resources.enter_context(self._with_retries(lambda: adbc.AdbcConnection(database)))
 
     def execute(self, sql: str, parameters: Sequence[Any] = ()) -> int:
         return self.run(sql, _one_row(parameters))
