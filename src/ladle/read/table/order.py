@@ -48,22 +48,13 @@ def choose_order(source: SqlSource, table: Table, read: Sequence[Column], option
     columns, not_null = {column.name: column for column in table.columns}, source.not_null(table)
     usable = columns.keys() - source.forbidden_columns(table)
     keys = [key for key in source.unique_keys(table) if usable.issuperset(key)]
-    row_id = source.row_id(table) if not options.since and (options.order_by or not keys) else None
-    if row_id and row_id.name in map(fold, columns):
-        row_id = None
+    row_id = None if options.since else _row_id(source, table)
     if row_id and row_id.name in map(fold, options.order_by):
         columns, not_null, keys = {**columns, row_id.name: row_id}, {*not_null, row_id.name}, [[row_id.name]]
     since = [_find("since", options.since, list(columns), name)] if options.since else []
     given = [*since, *(_find("order_by", each, list(columns), name) for each in options.order_by)]
     if not keys and not given:
-        raise Refused(
-            f"{name} has no primary key and no unique index to read it by. Name a column that has an index, or else "
-            "any whose values seldom repeat, with ",
-            Way("order_by"),
-            Message(". If no row is updated meanwhile, the quickest is ", Way("order_by", row_id.name), ".")
-            if row_id
-            else ".",
-        )
+        raise _no_key(name, row_id)
     key = min(keys, key=lambda key: (not set(key) <= set(given), not set(key) <= not_null), default=[])
     names = list(dict.fromkeys([*given, *key]))
     steps = [
@@ -77,9 +68,8 @@ def choose_order(source: SqlSource, table: Table, read: Sequence[Column], option
     ]
     # A unique index lets any number of rows have NULL.
     has_null = " or ".join(source.is_null(source.named(columns[each])) for each in key if each not in not_null)
-    if not key or (
-        has_null and source.query("1", Query(f"from {source.quote(table.name)} t where {has_null} limit 1"))
-    ):
+    with_null = Query(f"from {source.quote(table.name)} t where {has_null} limit 1")
+    if not key or (has_null and source.query("1", with_null)):
         sql = source.tie_breaker(table, read)
         sql = f"case when {has_null} then {sql} else '' end" if key else sql
         steps.append(Step(SortKey(sql, Field(sql), source.literal), False, False))
@@ -90,6 +80,25 @@ def choose_order(source: SqlSource, table: Table, read: Sequence[Column], option
         is_indexed=names == key,
         is_by_row_id=bool(row_id and row_id.name in names),
         has_loose_since=any(columns[each].kind not in _SPELLED_ONE_WAY for each in since),
+    )
+
+
+def _row_id(source: SqlSource, table: Table) -> Column | None:
+    """Return the table's row id, unless a column of its own has that name."""
+    found = source.row_id(table)
+    return found if found and all(fold(column.name) != found.name for column in table.columns) else None
+
+
+def _no_key(name: str, row_id: Column | None) -> Refused:
+    quickest = row_id and Message(
+        " If no row is updated meanwhile, the quickest is ", Way("order_by", row_id.name), "."
+    )
+    return Refused(
+        f"{name} has no primary key and no unique index to read it by. Name a column that has an index, or else "
+        "any whose values seldom repeat, with ",
+        Way("order_by"),
+        ".",
+        quickest or "",
     )
 
 
