@@ -260,3 +260,18 @@ def test_read_takes_the_types_from_the_catalog_unless_a_value_does_not_fit(postg
     assert sum(len(page) for page in fetched if page) < 150_000
     postgres.sql("update s set day = 'infinity' where id = 100000")
     assert read(postgres)[-1]["day"] == "infinity"
+
+
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+def test_a_program_may_write_to_the_sqlite_file_that_it_reads(sqlite, journal):
+    sqlite.sql(f"pragma journal_mode = {journal}")
+    make(sqlite, "id integer primary key, ratio real", [(id_, id_ / 7) for id_ in range(3000)])
+    with sqlite.connect() as own:
+        own.execute("pragma synchronous = off")
+        own.execute("create table done (id integer)")
+        own.execute("begin immediate")
+        own.execute("insert into done values (-1)")
+        for batch in ladle.read(sqlite.url, from_table="s", order_by="ratio", batch_size=1000):
+            own.executemany("insert into done values (:id)", batch.rows)
+        own.execute("commit")
+    assert sqlite.ids("done") == list(range(-1, 3000))

@@ -259,15 +259,15 @@ def test_inspect_says_what_a_load_would_do(sqlite, copy):
 
 
 def test_postgres_holds_no_transaction_and_survives_a_lost_connection(postgres, copy):
-    make(postgres, "id integer primary key", [(id_,) for id_ in range(1000)])
+    make(postgres, "id integer primary key", [(id_,) for id_ in range(5000)])
     sessions = "from pg_stat_activity where application_name like 'ladle source%'"
 
     def interfere():
         until(lambda: postgres.column(f"select state {sessions}") == ["idle"])
-        postgres.sql(f"select pg_terminate_backend(pid) {sessions}", "delete from s where id in (0, 999)")
+        postgres.sql(f"select pg_terminate_backend(pid) {sessions}", "delete from s where id in (0, 4999)")
 
     load(postgres, copy, watcher=Midway(interfere), memory="180MB")
-    assert copy.ids() == list(range(999))
+    assert copy.ids() == list(range(4999))
 
 
 def test_postgres_types_and_orders_of_its_own(postgres, copy):

@@ -6,13 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import adbc_driver_manager as adbc
-import adbc_driver_sqlite
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.destinations.base import Table, TableName
 from ladle.destinations.sql.source import Fetched, Field, Query, SortKey, SqlSource, Typed, chained, grouped
 from ladle.destinations.sqlite.connection import SQLiteConnection
+from ladle.destinations.sqlite.sharing import sharing
 from ladle.errors import DestinationError
 from ladle.schema.cells import all_match, keep, per_distinct
 from ladle.schema.columns import DATETIMES, Column, Kind
@@ -39,8 +39,8 @@ class ReadOnlyConnection(SQLiteConnection):
         return f"{Path(str(self.address.path)).as_uri()}?mode=ro"
 
     def open(self, resources: ExitStack) -> None:
-        database = resources.enter_context(self._with_retries(lambda: adbc_driver_sqlite.connect(self.uri)))
-        self._session = resources.enter_context(self._with_retries(lambda: adbc.AdbcConnection(database)))
+        resources.enter_context(sharing(Path(str(self.address.path))))
+        self._connect(resources, self.uri)
 
     def table(self, sql: str) -> pa.Table:
         def read(statement: adbc.AdbcStatement) -> pa.Table:
