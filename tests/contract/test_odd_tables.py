@@ -263,7 +263,7 @@ def test_read_takes_the_types_from_the_catalog_unless_a_value_does_not_fit(postg
 
 
 @pytest.mark.parametrize("journal", ["delete", "wal"])
-def test_a_program_may_write_to_the_sqlite_file_that_it_reads(sqlite, journal):
+def test_a_program_may_write_to_the_sqlite_file_that_it_reads(sqlite, copy, journal):
     sqlite.sql(f"pragma journal_mode = {journal}")
     make(sqlite, "id integer primary key, ratio real", [(id_, id_ / 7) for id_ in range(3000)])
     with sqlite.connect() as own:
@@ -271,6 +271,8 @@ def test_a_program_may_write_to_the_sqlite_file_that_it_reads(sqlite, journal):
         own.execute("create table done (id integer)")
         own.execute("begin immediate")
         own.execute("insert into done values (-1)")
+        with pytest.raises(SourceError, match="Close that connection"):
+            load(sqlite, copy)
         for batch in ladle.read(sqlite.url, from_table="s", order_by="ratio", batch_size=1000):
             own.executemany("insert into done values (:id)", batch.rows)
         own.execute("commit")

@@ -39,7 +39,11 @@ class ReadOnlyConnection(SQLiteConnection):
         return f"{Path(str(self.address.path)).as_uri()}?mode=ro"
 
     def open(self, resources: ExitStack) -> None:
-        resources.enter_context(sharing(Path(str(self.address.path))))
+        if resources.enter_context(sharing(Path(str(self.address.path)))):
+            raise DestinationError(
+                f"This program has {self.address.shown} open with another connection, whose locks a load cannot see."
+                " Close that connection first, or read the table with ladle.read."
+            )
         self._connect(resources, self.uri)
 
     def table(self, sql: str) -> pa.Table:
