@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 import xlsxwriter
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from ladle.errors import BadFile, Stopped
@@ -180,6 +180,8 @@ def test_a_tail_is_judged_as_in_the_whole_file(sqlite, first, tail, rejected):
         "name,math,art\n" + "Ada,1,2\n" * 300 + "Bob,late,ill\nCy,Absent,Excused\n",
         MANY_PARTS + "A17,bolt,many\n\n301,,4\n302,nut,\n",
         MANY_PEOPLE + "\nEd,,3\n",
+        PEOPLE + "\nDi,Oslo,1\n" * 3 + "\nEd,,\nFay,Oslo,2\n",
+        "id,clock,n\n" + "1,10,10\n" * 300 + ",9000,9000\n",
         "name,a,b\nAda,(D),(D)\nBob,1,2\nCy,3,4\n",
         "name,a,b\nAda,<0.1,<2\nBob,<0.2,<1\n" + "Cy,3,4\n" * 9,
         "name,time\nAda,dnf\nBob,dns\nCy,dsq\n" + "Di,4\n" * 9,
@@ -395,6 +397,8 @@ def test_any_text_is_refused_or_read_the_same_at_any_batch_size(tmp_path_factory
 
 @settings(max_examples=200)
 @given(st.lists(lines.map("".join), max_size=8), st.sampled_from([{}, {}, {"skip_footer": 2}, {"quote": "none"}]))
+@example(['a";"b";"c"', "", '"d";"e', "", "+35", "D+13"], {})
+@example(["'id'';part", "x\t\0"], {})
 def test_a_files_own_names_do_not_change_its_layout(tmp_path_factory, lines, options):
     (path := tmp_path_factory.getbasetemp() / "own.csv").write_bytes("\n".join(lines).encode())
     options = Options.parse(options)

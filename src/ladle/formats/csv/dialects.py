@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise
 
 from ladle.errors import BadFile
 from ladle.formats.csv.grammar import SEPARATORS, Dialect, Grammar, as_option
@@ -30,7 +32,7 @@ class Sample:
 
     def __init__(self, text: bytes, final: bool, dialect: Dialect, footer_lines: int) -> None:
         self.dialect, self.grammar = dialect, Grammar.of(dialect)
-        self.records: list[bytes] = []
+        self._text, self._borders = text, [0]
         self.broken: set[int] = set()
         """The indexes of the broken records, in whose rows a stray quote is text."""
         rows, position, alike = list[Row](), 0, 0
@@ -48,12 +50,17 @@ class Sample:
             if not splits or (rows and len(row) == len(rows[-1]) > 1 and row[1] and written[:1] != b"#"):
                 alike += 1
             rows.append(row)
-            self.records.append(written)
+            self._borders.append(position)
         self.is_whole = final and position == len(text)
         if self.is_whole and footer_lines:
-            places = [at for at, record in enumerate(self.records) if record.strip(b"\r\n")][1:]
+            places = [at for at, start in enumerate(self._borders[:-1]) if text[start] not in b"\r\n"][1:]
             rows = rows[: min(places[-footer_lines:], default=None)]
         self.grid = Grid(rows)
+
+    @cached_property
+    def records(self) -> list[bytes]:
+        """As they are written. Only the chosen sample needs this copy of the text."""
+        return [self._text[start:end] for start, end in pairwise(self._borders)]
 
     def _cells(self, record: bytes) -> Row:
         if len(record) <= _MAX_CELL_BYTES and self.grammar.is_plain(record):
@@ -82,9 +89,9 @@ def choose_dialect(
             return sample
         samples.append(sample)
     samples.sort(key=lambda sample: sample.dialect.separator.encode() in text)  # of equals, one that cuts no later line
-    found = [_scored(sample, leading(readings(sample.grid, options), options, expected)[0]) for sample in samples]
+    found = [_best_reading(sample, options, expected) for sample in samples]
     sample_of = {sample.grid: sample for sample in samples}
-    best, *rivals = leading(found, options, expected)
+    (best, *rivals), _ = leading(found, options, expected)
     chosen = sample_of[best.grid]
     for rival in rivals:
         other = sample_of[rival.grid]
@@ -117,8 +124,15 @@ def _quotes(text: bytes, usual: str, separator: str) -> Iterator[str]:
         yield "'"
 
 
-def _scored(sample: Sample, reading: Reading) -> Reading:
-    """Add the doubts about the dialect. Equal widths are not enough: a column of lists or of `1,5` has them too."""
+def _best_reading(sample: Sample, options: Options, expected: Sequence[str]) -> Reading:
+    """Return it with the dialect's doubts, which the table's names do not change."""
+    found = list(readings(sample.grid, options))
+    (best, *_), _ = leading(found, options, expected)
+    return replace(best, doubts=_doubts(sample, min(found, key=lambda reading: reading.doubts)))
+
+
+def _doubts(sample: Sample, reading: Reading) -> float:
+    """Add those about the dialect to the reading's. Equal widths are not enough: a column of `1,5` has them too."""
     grid, dialect, header = sample.grid, sample.dialect, reading.cells
     places = [at for at in grid.fill if at >= reading.rows.stop]
     records = [grid.rows[at] for at in places[:_SCORED_ROWS]]
@@ -139,7 +153,7 @@ def _scored(sample: Sample, reading: Reading) -> Reading:
         (2, len(header) == 2 and may_be_lists),  # `tags` above `red|blue`
         (3, len(header) > len(first) and follows_title and not records),
     )
-    return replace(reading, doubts=min(reading.doubts, _MAX_DOUBTS) + sum(weight * share for weight, share in doubts))
+    return min(reading.doubts, _MAX_DOUBTS) + sum(weight * share for weight, share in doubts)
 
 
 def _miscut(row: Row, dialect: Dialect, header: Row) -> float:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from ladle.formats.base import APART, UNENDED
 from ladle.formats.csv.grammar import Dialect, count_lines, line_start
 
+_LAST_LINES = 50
 _ABOVE = {APART: b"\n\n", UNENDED: b'"'}
 """Text that stands for all above a chunk, by the state of its cursor."""
 
@@ -32,9 +33,14 @@ class Gaps:
 
     def ends_apart(self, text: bytes, state: str) -> bool:
         """Return whether a line that follows the text is set apart."""
-        if not self._short_line.fullmatch(text, line_start(text, 0, len(text.removesuffix(b"\n").removesuffix(b"\r")))):
-            return False
-        text = _ABOVE.get(state, b"\n") + text
+        start = len(text)
+        for _ in range(_LAST_LINES):  # a long line among these spares a look at all the others
+            end, start = start, line_start(text, 0, start - (2 if text.endswith(b"\r\n", 0, start) else 1))
+            if not start or not self._short_line.fullmatch(text, start, end):
+                break
+        else:
+            start = 0
+        text = (b"" if start else _ABOVE.get(state, b"\n")) + text[start:]
         return any(block.end() == len(text) for block in self._block.finditer(text))
 
     def lines(self, text: bytes, state: str) -> Iterator[int]:

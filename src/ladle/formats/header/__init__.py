@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from ladle.errors import BadFile
-from ladle.formats.header.cells import Row, filled, shown
+from ladle.formats.header.cells import Row, shown
 from ladle.formats.header.grid import Grid
 from ladle.formats.header.score import MAX_LOSS, Reading, readings
 from ladle.formats.tags import TAG_COLUMN
@@ -47,9 +47,8 @@ def find_header(grid: Grid, options: Options, name: Part, expected: Sequence[str
         raise BadFile(name, f" has nothing below its first {options.skip_lines} lines. Check ", Way("skip_lines"), ".")
     if not grid.fill:
         raise BadFile(name, " is empty: it has no header and no rows. Check the export that made it.")
-    best, *rivals = leading(readings(grid, options), options, expected)
-    is_given = options.no_header or options.skip_lines is not None or TAG_COLUMN in best.cells
-    is_certain = is_given or _expected_names(best, options, expected) > 0
+    (best, *rivals), is_expected = leading(readings(grid, options), options, expected)
+    is_certain = is_expected or options.no_header or options.skip_lines is not None or TAG_COLUMN in best.cells
     if not is_certain:
         _check_is_clear(best, rivals, name)
     is_its_own = options.no_header and len(best.cells) == len(expected) and not any(map(_NUMBERED.fullmatch, expected))
@@ -58,25 +57,25 @@ def find_header(grid: Grid, options: Options, name: Part, expected: Sequence[str
     return Header(cells, _names(cells, options, name), best.rows, titles, is_certain)
 
 
-def leading(found: Iterable[Reading], options: Options, expected: Sequence[str]) -> list[Reading]:
-    """Return the best reading, and after it those that are about as good.
+def leading(found: Iterable[Reading], options: Options, expected: Sequence[str]) -> tuple[list[Reading], bool]:
+    """Return the best reading followed by those that are about as good, and whether the table has most of its names.
 
-    A table's names overrule the doubts only where another header has more of them. So a file is read as before, once
-    it has made a table.
+    Those names overrule the doubts only where another header has more of them. So a file is read as before, once it
+    has made a table.
     """
     ranked = sorted(found, key=lambda reading: reading.doubts)
-    close = [reading for reading in ranked if reading.doubts < ranked[0].doubts + _CLEAR_LEAD]
+    known = {loosely(name) for name in expected if not _NUMBERED.fullmatch(name) and not options.columns}
     safe = [reading for reading in ranked if reading.loss < MAX_LOSS or reading is ranked[0]]
-    named = max(safe, key=lambda reading: _expected_names(reading, options, expected))
-    return [named] if _expected_names(named, options, expected) else close
+    counts = [_count_known(reading, known) for reading in safe] if known else []
+    if any(counts):
+        return [safe[counts.index(max(counts))]], True
+    return [reading for reading in ranked if reading.doubts < ranked[0].doubts + _CLEAR_LEAD], False
 
 
-def _expected_names(reading: Reading, options: Options, expected: Sequence[str]) -> int:
-    """Return how many of the header's names the table has, or 0 if that is not most of them."""
-    if not expected or options.columns:
-        return 0
-    names = header_names(filled(reading.cells)[:MAX_COLUMNS])
-    count = len({loosely(name) for name in expected if not _NUMBERED.fullmatch(name)} & set(map(loosely, names)))
+def _count_known(reading: Reading, known: set[str]) -> int:
+    """Return how many of the header's names are known, or 0 if that is not most of them."""
+    names = [name for name in header_names(reading.cells[:MAX_COLUMNS]) if not _NUMBERED.fullmatch(name)]
+    count = len(known.intersection(map(loosely, names)))
     return count if 2 * count > len(names) else 0
 
 

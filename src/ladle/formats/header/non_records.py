@@ -12,7 +12,7 @@ import stringzilla
 
 from ladle.errors import BadFile
 from ladle.formats.header import Header
-from ladle.formats.header.cells import RULE, TOTAL, WORDS, Row, filled, shown
+from ladle.formats.header.cells import FOOTNOTES, LABEL, NO_VALUE, RULE, TOTAL, WORDS, Row, filled, shown
 from ladle.formats.header.grid import Grid
 from ladle.formats.header.rows import Classifier, Role
 from ladle.formats.tags import TAG_COLUMN
@@ -29,8 +29,8 @@ REASONS = {
     Role.LIKE_A_HEADER: str(Text("words in the columns of numbers, as in a header; ", _WAYS)),
     Role.HEADER: "a second row of the header, not a record",
 }
-_TELLTALES = ("otal", "OTAL", "umme", "esamt", "verage", "--", "==", "__", "***")
-"""A total or a rule with no gap has one of these."""
+_PARTS_OF = {TOTAL: ("otal", "OTAL", "umme", "esamt", "verage"), RULE: ("--", "==", "__", "***")}
+"""A row with no gap is looked at only if its text has one of these."""
 _LETTER_BYTES = bytes(range(ord("A"), 256))
 _ROWS_AT_ONCE = 200
 
@@ -80,22 +80,32 @@ class NonRecords:
     def _suspects(self, columns: Columns) -> Iterator[pa.Array]:
         """Yield masks of the rows that need a closer look. The quick tests only spare masks that would be all false."""
         table = self._classifier
-        lead, required = columns[table.lead], [columns[at] for at in table.required]
-        yield from (pc.match_substring(lead, part) for part in _TELLTALES if may_hold(lead, part.encode()))
-        if any(cells.null_count or not lengths(cells)[0] for cells in required):
-            has_gap = _any(map(_is_empty, required))
-            label = pc.coalesce(*(without_words(cells.filter(has_gap), ("",)) for cells in columns[: table.lead + 2]))
-            odd = [TOTAL, RULE, table.footnotes(table.lead), *([WORDS] if table.lead in table.numeric else [])]
-            is_odd = matches(label, "|".join(odd))
-            is_bare = pc.and_(_is_empty(lead.filter(has_gap)), pc.invert(matches(label, r"\pL.*")).fill_null(True))
-            yield pc.replace_with_mask(has_gap, has_gap, pc.or_kleene(is_odd, is_bare))
+        lead = columns[table.lead]
+        for pattern in [RULE] if table.has_total_category else [RULE, TOTAL]:
+            for part in (part for part in _PARTS_OF[pattern] if may_hold(lead, part.encode())):
+                yield pc.and_(pc.match_substring(lead, part), matches(lead, pattern))
+        if any(columns[at].null_count or not lengths(columns[at])[0] for at in table.required):
+            has_gap = _any(_is_empty(columns[at]) for at in table.required)
+            yield pc.replace_with_mask(has_gap, has_gap, self._starts_oddly(columns, has_gap))
         numeric = [columns[at] for at in table.numeric[:2]]
-        if numeric and all(stringzilla.find_first_of(text_of(cells), _LETTER_BYTES) >= 0 for cells in numeric):
-            first, *others = (without_words(cells, NULL_WORDS) for cells in numeric)
-            is_lettered = [pc.utf8_is_alpha(pc.utf8_slice_codeunits(cells, 0, 1)) for cells in (first, *others)]
-            yield reduce(pc.and_, [*is_lettered, *(pc.not_equal(first, other) for other in others)])
-        elif not numeric:
+        if not numeric:
             yield pc.is_in(lead, pa.array(self._names))
+        elif all(stringzilla.find_first_of(text_of(cells), _LETTER_BYTES) >= 0 for cells in numeric):
+            first, *others = (without_words(cells, NULL_WORDS) for cells in numeric)
+            are_words = (pc.utf8_is_alpha(pc.utf8_slice_codeunits(cells, 0, 1)) for cells in (first, *others))
+            is_varied = reduce(pc.and_, [*are_words, *(pc.not_equal(first, other) for other in others)])
+            yield pc.and_not(is_varied, matches(first, f"(?:{NO_VALUE})")) if is_varied.true_count else is_varied
+
+    def _starts_oddly(self, columns: Columns, has_gap: pa.Array) -> pa.Array:
+        """Return which of the rows with a gap start like a total or a remark, or with no label at all."""
+        table = self._classifier
+        *first, lead = (without_words(cells.filter(has_gap), ("",)) for cells in columns[: table.lead + 1])
+        following = [without_words(cells.filter(has_gap), ("",)) for cells in columns[table.lead + 1 :][:1]]
+        label = pc.coalesce(*first, lead, *following)
+        is_odd = matches(label, "|".join((TOTAL, RULE, LABEL, *FOOTNOTES)))
+        is_unlike = matches(lead, WORDS if table.lead in table.numeric else table.footnotes(table.lead))
+        is_bare = pc.and_(lead.is_null(), pc.invert(matches(label, r"\pL.*")).fill_null(True))
+        return _any([is_odd, is_unlike, is_bare])
 
     def _second_table(self, row: Row, line: int) -> BadFile:
         return BadFile(

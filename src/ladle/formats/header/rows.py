@@ -36,12 +36,13 @@ class Classifier:
         valued = ((at, values) for at, values in grid.value_columns.items() if at < len(names))
         self.numeric = [at for at, values in valued if not any(value[0].isalpha() for value in values)]
         """The columns of numbers, dates and times."""
-        self.short = 0 if grid.has_many_gaps else min(grid.usual_fill - 1, max(2, grid.usual_fill // 2))
-        """A row is *set apart* if it follows an empty row, with only rows of at most so many cells between."""
         body = [at for at in grid.fill if at >= start and len(grid.rows[at]) == len(names)]
         while body[1:] and self._may_be_foot(body[-1]):
             body.pop()
         self._body = [grid.rows[at] for at in body]
+        are_gaps_usual = grid.has_many_gaps or sum(grid.fill[at] > 1 and at - 1 not in grid.fill for at in body[1:]) > 2
+        self.short = 0 if are_gaps_usual else min(grid.usual_fill - 1, max(2, grid.usual_fill // 2))
+        """A row is *set apart* if it follows an empty row, with only rows of at most so many cells between."""
         self._has_sections = self.short and any(grid.fill[at] == 1 and at - 1 not in grid.fill for at in body[1:])
         self._records = [row for row in self._body[:_FIRST_RECORDS] if all(row) or not self._is_labelled(row)]
         several = [row for row in self._records if len(row) == 1 or any(row[1:])]
@@ -78,13 +79,15 @@ class Classifier:
         label, *others = filled(row)
         if not is_like(label, cells.TOTAL):
             is_unlabelled = stands_out and not row[self.lead] and not is_word(label)
-            return is_unlabelled and self._sums.are_in(row, may_exceed=True)
-        is_category = self._totals_among_records > 1  # as beside `Men` and `Women`
-        if self._is_misplaced(row) or (is_like(label, cells.SURELY_TOTAL) and (stands_out or not is_category)):
+            lacks_only_id = self.lead in self.numeric and all(row[at] for at in self.required[1:])
+            return is_unlabelled and (self._is_whole or not lacks_only_id) and self._sums.are_in(row, not lacks_only_id)
+        if self._is_misplaced(row) or (
+            is_like(label, cells.SURELY_TOTAL) and (stands_out or not self.has_total_category)
+        ):
             return True
         if " " in label.strip() and any(map(is_word, others)):  # `Population, total` beside its country
             return self._sums.are_in(row, may_exceed=False)
-        if not is_category and self._sums.are_in(row, may_exceed=not self._is_whole):
+        if not self.has_total_category and self._sums.are_in(row, may_exceed=not self._is_whole):
             return True
         return stands_out and not (others and is_like(label, _NAME_WITH_TOTAL) and self._may_be_named_total(row))
 
@@ -133,8 +136,9 @@ class Classifier:
         return is_sparse or _is_called_total(row)
 
     @cached_property
-    def _totals_among_records(self) -> int:
-        return sum(map(_is_called_total, self._records))
+    def has_total_category(self) -> bool:
+        """Whether several full records are called a total, as beside `Men` and `Women`."""
+        return sum(map(_is_called_total, self._records)) > 1
 
     @cached_property
     def _sums(self) -> Sums:
