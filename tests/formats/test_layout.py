@@ -75,7 +75,7 @@ def ways(path, **options):
         (MANY_PEOPLE, ",,\nClosing balance,,3\n"),
         ("payee,day,sum\n" + "Ada,2024-01-31,4\n" * 300, "Gesamtbetrag,,1200\nSource,a survey,\n"),
         (MANY_PEOPLE, ",,\nAverage,all,5\n"),
-        ("code,city,visits\n" + "A12,Oslo,4\n" * 300, "Draft,,\n"),
+        ("code,city,visits\n" + "A12,Oslo,4\n" * 300, "Mean,all,4\nDraft,,\n"),
     ],
     ids=lambda text: text[:12],
 )

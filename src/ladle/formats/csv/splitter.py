@@ -70,7 +70,9 @@ class Splitter:
         for _ in range(footer_lines):
             if not stop:
                 break
-            stop = line_start(text, 0, len(text[:stop].rstrip(b"\r\n")))
+            while stop and text[stop - 1] in b"\r\n":
+                stop -= 1
+            stop = line_start(text, 0, stop)
         if final and not self.grammar.escape:  # blank lines at the end count as a footer
             body = len(text[:stop].rstrip(b"\r\n"))
             return min(stop, body + (2 if text.startswith(b"\r\n", body) else 1)) if body else 0

@@ -29,7 +29,7 @@ REASONS = {
     Role.LIKE_A_HEADER: str(Text("words in the columns of numbers, as in a header; ", _WAYS)),
     Role.HEADER: "a second row of the header, not a record",
 }
-_PARTS_OF = {TOTAL: ("otal", "OTAL", "umme", "esamt", "verage"), RULE: ("--", "==", "__", "***")}
+_PARTS_OF = {TOTAL: ("otal", "OTAL", "umme", "esamt", "verage", "Mean"), RULE: ("--", "==", "__", "***")}
 """A row with no gap is looked at only if its text has one of these."""
 _LETTER_BYTES = bytes(range(ord("A"), 256))
 _ROWS_AT_ONCE = 200

@@ -16,7 +16,7 @@ from ladle.formats.header.sums import Sums
 from ladle.schema.names import loosely
 
 _FIRST_RECORDS = 40
-_NAME_WITH_TOTAL = r"Total(?: [A-Z].*)?|TOTAL(?: .*)?|Sum|Mean"
+_NAME_WITH_TOTAL = r"Total(?: [A-Z].*)?|TOTAL(?: .*)?|Sum"
 _DATE = re.compile(r"\d[-./ ]\w+[-./ ]\d{2}(?:\d\d)?\b|\d:\d\d")
 
 
@@ -89,6 +89,7 @@ class Classifier:
             return self._sums.are_in(row, may_exceed=False)
         if not self.has_total_category and self._sums.are_in(row, may_exceed=not self._is_whole):
             return True
+        stands_out |= " " not in label and is_like(label, self.footnotes(self.lead))  # as below codes
         return stands_out and not (others and is_like(label, _NAME_WITH_TOTAL) and self._may_be_named_total(row))
 
     def _may_be_named_total(self, row: Row) -> bool:
