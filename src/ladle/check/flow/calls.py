@@ -100,7 +100,9 @@ class Flow(Tracer):
 
     def _has_needs(self, api: Api, node: Node) -> bool:
         for name, _, value in (need.partition("=") for need in api.needs):
-            given = self.option(node, [name]) if isinstance(node, Call) else None
+            given = (
+                self.option(node, [name]) if isinstance(node, Call) and name.encode() in node.module.source else None
+            )
             if given and value in ("", given.text.strip("'\"")):
                 return True
         return not api.needs

@@ -190,9 +190,10 @@ def counters(loop: Loop) -> list[Node]:
 
 def loop_cap(flow: Flow, loop: Loop, place: Node | None = None) -> Comparison | None:
     """Return a test that ends the loop, or skips `place`, once a counter or a collection reaches a cap."""
-    counted = counters(loop)
-    grown = [use for use in loop.body.find(Name) if growth_at(use)]
-    for test in comparisons(loop.node):
+    tests = list(comparisons(loop.node))
+    counted = counters(loop) if tests else []
+    grown = [use for use in loop.body.find(Name) if growth_at(use)] if tests else []
+    for test in tests:
         sums = test.measured.parts if isinstance(test.measured, Operation) else [test.measured]
         is_counter = any(same_value(part, counter) for part in sums for counter in counted)
         rises = is_counter or any(same_value(one, target) for one in measured_values(test.measured) for target in grown)

@@ -57,18 +57,19 @@ def is_buffered(dialect: Dialect, place: Node) -> bool:
 
 def last_executed(cursor: Name) -> Call | None:
     """Return the statement whose rows a DB-API cursor holds where it is fetched from or looped over."""
-    if (asked := method_on(cursor)) and not asked.word.startswith("fetch"):
+    if "execute" not in cursor.module.calls or ((asked := method_on(cursor)) and not asked.word.startswith("fetch")):
         return None
-    calls = (method_on(use) for use in reversed(variable(cursor).uses) if use.routine is cursor.routine)
-    return next((call for call in calls if call and call.word == "execute" and call.end <= cursor.start), None)
+    calls = (method_on(use) for use in reversed(variable(cursor).uses) if use.end <= cursor.start)
+    runs = (call for call in calls if call and call.word == "execute" and call.end <= cursor.start)
+    return next((call for call in runs if call.routine is cursor.routine), None)
 
 
 def _start(flow: Flow, ref: Ref, dialect: Dialect, size_of: SizeOf) -> Size | None:
     node, chain = ref.node, _chain(ref.node)
     if isinstance(node, Call) and any(isinstance(given, Function) for given in node.arguments):
         return None  # items.find(item => …)
-    if isinstance(node, Call) and isinstance(node.callee, Name) and flow.functions(node):
-        return None  # the project's own `this.find()`
+    if isinstance(node, Call) and (isinstance(node.callee, Name) or node.word == "findAll") and flow.functions(node):
+        return None  # the project's own `this.find()` or `users.findAll()`
     if dialect.kind == "sql":
         text = flow.text(ref.whole(statement)) if (statement := flow.subject(node, dialect)) else ""
         for more in growths(statement) if isinstance(statement, Name) else ():  # sql += " limit 10"

@@ -39,7 +39,7 @@ def read_size(flow: Flow, node: Node, api: Api) -> Size | None:
         size = _body(flow, node, api, subject)
     if size and size.level != Level.BOUNDED and subject and (guard := _guard(flow, node, subject, size)):
         size = bounded(f"{brief(guard)} comes first")
-    if size and (size.is_lost or size.why == _UPLOAD) and subject and (test := _test_nearby(flow, node, subject)):
+    elif size and (size.is_lost or size.why == _UPLOAD) and subject and (test := _test_nearby(flow, node, subject)):
         size = size.likely(f"nothing shows that {brief(test)} caps it")
     origin = node.module.body if api.library == "Flask" else node  # one setting caps them all: they share a cause
     return replace(size, origin=origin, unit="bytes") if size else None
@@ -97,8 +97,6 @@ def _from(flow: Flow, node: Node, api: Api, subject: Node, ref: Ref) -> Size | N
     is_fetched = opener and (ref.frame or has_word("fetches_url", opener.word)) and _is_response(node)
     if is_fetched or has_word("response", subject.word):
         return response_size(flow, node, api.kind, ref, opener.argument(0) if opener else None)
-    if opener and opener.word == "Blob":
-        return bounded("it is in memory already")
     if api.library == "Node streams":
         return Size(Level.UNBOUNDED, f"what {brief(subject)} sends", is_certain=False)
     is_unawaited = node.word in ("bytes", "buffer", "blob") and not isinstance(node.parent, Await)

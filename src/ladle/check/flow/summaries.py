@@ -1,11 +1,11 @@
 """Summaries of the project's own functions, so that a call from another file is reported at the call."""
 
-from ladle.check.flow.calls import Flow, helper_calls, per_file
+from ladle.check.flow.calls import Flow, helper_calls, is_statement, per_file
 from ladle.check.flow.measure import size_of
 from ladle.check.flow.size import Level, Reach, Size
 from ladle.check.flow.trace import returns
 from ladle.check.flow.variables import Path
-from ladle.check.tree import Attribute, Await, Block, Call, Function, Module, Node, Yield, pairs_of
+from ladle.check.tree import Attribute, Await, Call, Function, Module, Node, Yield, pairs_of
 
 _MAX_FIELDS = 6
 
@@ -13,12 +13,8 @@ _MAX_FIELDS = 6
 @per_file
 def loaded_by_helpers(flow: Flow, module: Module) -> list[tuple[Node, Size]]:
     """Return the calls and getters that return rows, a whole file or an external call's result, with no bound."""
-    places: list[tuple[Node, Path]] = [
-        (call, path)
-        for call, function in helper_calls(flow, module)
-        if not isinstance(call.parent, Block)
-        for path in _loaded_parts(flow, function)
-    ]
+    used = ((call, function) for call, function in helper_calls(flow, module) if not is_statement(call))
+    places: list[tuple[Node, Path]] = [(call, path) for call, code in used for path in _loaded_parts(flow, code)]
     places += [(one.value, ()) for one in module.all(Await) if isinstance(one.value, Attribute)]
     values = ((place, place.parent if isinstance(place.parent, Await) else place, path) for place, path in places)
     sizes = ((place, size_of(flow, value, path, callers=False)) for place, value, path in values)
@@ -32,10 +28,11 @@ def _is_from_a_source(size: Size) -> bool:
 
 def _at_the_call(flow: Flow, place: Node, size: Size) -> Size:
     """Return the size to report at the call. A minor fault is only a residual risk there, unless it makes the query."""
-    is_made_here = isinstance(place, Call) and any(size_of(flow, one).form == "lazy" for one in place.arguments[:1])
+    given = place.argument(0) if isinstance(place, Call) and size.dialect and size.level > Level.LIKELY else None
     is_severe = size.level == Level.UNBOUNDED and size.reach != Reach.PARENT
-    why = f"memory may grow with {size.why}" if size.level > Level.UNKNOWN else size.why
-    return size if is_severe or is_made_here else size.likely(why)
+    if is_severe or (given and place.module.language == "python" and size_of(flow, given).form == "lazy"):
+        return size
+    return size.likely(f"memory may grow with {size.why}" if size.level > Level.UNKNOWN else size.why)
 
 
 def _loaded_parts(flow: Flow, function: Function) -> list[Path]:

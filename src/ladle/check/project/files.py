@@ -26,11 +26,11 @@ _FOREIGN = re.compile(
 )
 _TEST = re.compile(
     r"(^|/)((unit)?tests?|__tests__|__mocks__|__fixtures__|e2e|cypress|playwright|test[_-]utils|testing)/"
-    r"|(^|/)(test_[^/]*|[^/]*_tests?|tests|conftest|pytest_plugin)\.py$|[.-](test|spec|e2e|stories|bench)\.[cm]?[jt]sx?$"
+    r"|(^|/)(test_[^/]*|[^/]*_tests?|tests|conftest|pytest_plugin)\.py$"
+    r"|([.-](test|spec|e2e|stories|bench)|(vitest|jest)\.setup)\.[cm]?[jt]sx?$"
 )
 # With fsmonitor on, git would start a program of the repository's choosing.
 _GIT = ("git", "-c", "core.fsmonitor=false", "-c", "core.quotePath=false", "--literal-pathspecs")
-_HOOK = re.compile("use(State|Effect|Callback|Memo|Ref|Query|Mutation)|define(Store|Component)|onMounted")
 _SERVES = re.compile(rb"""['"]use server|export (const|(async )?function) (loader|action|getServerSideProps)\b""")
 
 
@@ -104,10 +104,10 @@ def _walk(root: Path, folder: str, ignores: list[tuple[str, GitIgnoreSpec]]) -> 
 def in_browser(module: Module) -> bool:
     if module.language == "python":
         return False
-    if b"use client" in module.source[:400] or not listed("browser_calls").isdisjoint(module.calls.keys()):
+    if b"use client" in module.source[:400] or module.calls.keys() & listed("browser_calls"):
         return True
     is_component = module.path.endswith("sx") and not has_word("server_page", module.path)
-    return (is_component or any(map(_HOOK.match, module.calls))) and not _SERVES.search(module.source)
+    return (is_component or bool(module.calls.keys() & listed("hooks"))) and not _SERVES.search(module.source)
 
 
 def is_script(module: Module) -> bool:

@@ -17,8 +17,9 @@ STANDING = {"finding": "unbounded", "residual": "unproven", "bounded": "bounded"
 
 def shown_path(review: Review, observation: Observation) -> str:
     """Return the path relative to the working directory, so that a terminal or an editor can open it."""
-    path = review.root / observation.path
-    return Path(os.path.relpath(path)).as_posix() if path.drive == Path.cwd().drive else observation.path
+    if review.root == (here := Path.cwd()) or review.root.drive != here.drive:
+        return observation.path
+    return Path(os.path.relpath(review.root / observation.path)).as_posix()
 
 
 def source_of(observation: Observation) -> str:

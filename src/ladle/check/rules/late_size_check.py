@@ -14,7 +14,7 @@ _MAX_USES = 200
 
 
 def check(flow: Flow, module: Module) -> Iterator[Site]:
-    loads = [(node, read_size(flow, node, api)) for node, api in flow.uses("read", module)]
+    loads = [(one, read_size(flow, one, api)) for one, api in flow.uses("read", module) if _later_test(flow, one)]
     loads += [(call, expansion_size(flow, call, api)) for call, api in flow.calls("expand", module) if api.kind]
     for node, size in loads:
         if size and size.level != Level.BOUNDED and "json" not in node.word and (test := _later_test(flow, node)):

@@ -17,8 +17,7 @@ def check(flow: Flow, module: Module) -> Iterator[Site]:
         if size := read_size(flow, node, api):
             yield Site(node, f"{brief(node)} is read{'' if size.level == Level.BOUNDED else ' whole'}", size)
     helpers = flow.project.settings.bounded_helpers
-    words = (word for word in module.calls if helpers or "read" in word)
-    for call in (call for word in words for call in module.calls[word]):
+    for call in (call for word, calls in module.calls.items() if helpers or "read" in word for call in calls):
         if flow.is_trusted(call) or ("read" in call.word and flow.api("bounded", call)):
             yield Site(call, f"{brief(call)} is read", bounded(f"{brief(call.callee)} is a bounded helper"))
     for call, size in _unknown_downloads(flow, module):
