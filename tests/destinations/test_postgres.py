@@ -438,3 +438,9 @@ def test_the_text_form_stores_what_the_binary_form_does(postgres, tmp_path):
     subprocess.run([sys.executable, "-c", f"{without_pgpq}; {load_it}"], check=True)
     in_binary = postgres.column("select t::text from t order by id")
     assert (len(in_binary), postgres.column("select as_text::text from as_text order by id")) == (4, in_binary)
+
+
+def test_an_empty_string_is_a_value_of_the_types_that_have_one(postgres):
+    postgres.sql("create table t (id int, words tsvector, bits varbit, token uuid)")
+    postgres.load('{"id": 1, "words": "", "bits": "", "token": ""}\n{"id": 2}\n', "in.jsonl")
+    assert postgres.sql("select words::text, bits::text, token from t order by id") == [("", "", None), (None,) * 3]

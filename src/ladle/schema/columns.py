@@ -47,7 +47,7 @@ class Column:
     """Digits after the point, of a decimal or of a timestamp's seconds."""
     length: int | None = None
     labels: Sequence[str] = ()
-    """The values of an enum that look like words for NULL."""
+    """The values of its type, such as an enum, that look like words for NULL."""
     lossy_pattern: str = ""
     """A pattern for the values that the database would take, but change."""
     defaulted: bool = True

@@ -36,6 +36,7 @@ _KINDS = {
 }
 _INTEGERS = {"int2": range(-(2**15), 2**15), "int4": range(-(2**31), 2**31)}
 _LENGTHS = {"name": MAX_NAME_BYTES, "char": 1}
+_MAY_BE_EMPTY = ("tsvector", "tsquery", "hstore", "ltree", "xml", "varbit")
 _MAX_BIGINTS = 990
 """These fill a page, with a row's header and its bit for each NULL. Unlike long text, numbers must stay in it."""
 
@@ -101,10 +102,16 @@ def parse_column(attribute: Attribute, changes_rows: bool) -> Column:
         length=first if kind is Kind.TEXT else _LENGTHS.get(base),
         lossy_pattern=_lossy_pattern(base, first, second),
         defaulted=attribute.has_default,
-        labels=NULL_WORDS if attribute.is_text else tuple(attribute.labels),
+        labels=_labels(attribute),
         required=attribute.refuses_null and not attribute.has_default and not changes_rows,
         generated=attribute.generated,
     )
+
+
+def _labels(attribute: Attribute) -> tuple[str, ...]:
+    if attribute.is_text:
+        return NULL_WORDS
+    return ("",) if attribute.base in _MAY_BE_EMPTY else tuple(attribute.labels)
 
 
 def _lossy_pattern(base: str, first: int | None, second: int | None) -> str:
