@@ -135,6 +135,12 @@ def test_a_second_table_far_down_touches_nothing(sqlite):
     assert sqlite.column("select count(*) from t") == [3]
 
 
+def test_a_header_is_known_again_after_a_note_beside_the_table(tmp_path):
+    rows = [["id", "qty"], *([number, 4] for number in range(300)), [300, 4, None, "note"], ["id", "qty"]]
+    (path := tmp_path / "in.xlsx").write_bytes(workbook(data=rows))
+    assert [reject.reason for reject in read(path).rejects] == ["the header is repeated"]
+
+
 def test_the_headings_and_totals_of_sections_are_rejects(save):
     found = read_every_way(
         save("rep,town,n\nNorth,,\nAda,Oslo,4\nBo,Rome,5\nTotal,,9\n,,\nSouth,,\nCy,Bern,3\nTotal,,3\n")
@@ -317,6 +323,7 @@ def test_one_column_or_only_rejects_is_refused(as_csv, text, way):
         "Order date\n2024-01-01 10:00\n2024-01-02 11:00\n",
         "time (hh:mm)\n10:30\n11:45\n",
         "Order #\n#12\n#13\n",
+        "size range\n10 20 cm\n20 30 cm\n",
         "Last, first\nHolt\nVoss\n",
     ],
 )

@@ -17,19 +17,13 @@ _ABOVE = {APART: b"\n\n", UNENDED: b'"'}
 class Gaps:
     def __init__(self, dialect: Dialect, short: int) -> None:
         """A short line has at most `short` filled fields."""
-        separator, quote = (re.escape(mark).encode() for mark in (dialect.separator, dialect.quote or '"'))
-        nothing = rb"(?:[%s \t]|%s%s(?!%s))*+" % (separator, quote, quote, quote)
-        quoted = rb"%s[^%s%s \r\n](?:[^%s\r\n]|%s%s)*+%s" % (quote, separator, quote, quote, quote, quote, quote)
-        line = rb"%s(?:(?:%s|[^%s%s\r\n]++)%s){0,%d}+(?:\r\n?+|\n)" % (
-            nothing,
-            quoted,
-            separator,
-            quote,
-            nothing,
-            short,
-        )
-        self._short_line = re.compile(line)
-        self._block = re.compile(rb"(?:\r\n?+|\n)%s(?:\r\n?+|\n)(?:%s)*+" % (nothing, line))
+        sep, quote = re.escape(dialect.separator), re.escape(dialect.quote or '"')
+        end = r"(?:\r\n?+|\n)"
+        nothing = rf"(?:[{sep} \t]|{quote}{quote}(?!{quote}))*+"
+        quoted = rf"{quote}[^{sep}{quote} \r\n](?:[^{quote}\r\n]|{quote}{quote})*+{quote}"
+        line = rf"{nothing}(?:(?:{quoted}|[^{sep}{quote}\r\n]++){nothing}){{0,{short}}}+{end}"
+        self._short_line = re.compile(line.encode())
+        self._block = re.compile(f"{end}{nothing}{end}(?:{line})*+".encode())
 
     def ends_apart(self, text: bytes, state: str) -> bool:
         """Return whether a line that follows the text is set apart."""

@@ -1,4 +1,4 @@
-"""Checks a file that seems to have one column, since that is how most wrong readings end."""
+"""Refuses a file that no likely separator cuts right. Most such files would pass for one column."""
 
 import re
 from collections import Counter
@@ -82,7 +82,9 @@ def _is_separator(mark: str, lines: Sequence[str], needs_headings: bool) -> bool
     if not needs_headings:
         return is_even
     headings = len(grid.headings(header))
-    return headings > 1 or (len(header) > 2 and is_even and headings > 0 and len(records) > 5)
+    if len(header) == 2:
+        return is_even and headings == 2
+    return headings > 1 or (is_even and headings > 0 and len(records) > 5)
 
 
 def _way_to_split(mark: str) -> Message:

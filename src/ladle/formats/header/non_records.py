@@ -63,7 +63,8 @@ class NonRecords:
             is_first = row[: len(self._first)] == self._first  # it is set apart from nothing but the header
             is_apart = apart is not None and apart[at].as_py() and not is_first
             role = self._classifier.role(row, is_apart) if self._is_on else Role.RECORD
-            if row in self._known or (role is Role.HEADER and [*map(loosely, row)] == [*map(loosely, self._names)]):
+            own = row[: len(self._names)]  # a sheet may have gained columns
+            if own in self._known or (role is Role.HEADER and [*map(loosely, own)] == [*map(loosely, self._names)]):
                 found[at] = REPEATED
             elif role is Role.HEADER and not is_first:
                 raise self._second_table(row, line_of(at))

@@ -33,6 +33,7 @@ class Classifier:
     def __init__(self, grid: Grid, names: Row, start: int, is_whole: bool) -> None:
         """The rows below the header are those from `start` on. `is_whole` says that they reach the end of the file."""
         self._grid, self._names, self._is_whole = grid, set(map(loosely, names)), is_whole
+        self._width = len(names)
         valued = ((at, values) for at, values in grid.value_columns.items() if at < len(names))
         self.numeric = [at for at, values in valued if not any(value[0].isalpha() for value in values)]
         """The columns of numbers, dates and times."""
@@ -56,7 +57,7 @@ class Classifier:
     def role(self, row: Row, is_apart: bool) -> Role:
         """Return the role of a row that is not empty."""
         has_gap = not all(row[at] for at in self.required)
-        if len(row) > 1 and row[self.lead] and is_rule(row):
+        if self._width > 1 and row[self.lead] and is_rule(row):
             return Role.RULE
         if self._is_total(row, has_gap or is_apart) or (has_gap and self._is_remark(row, is_apart)):
             return Role.REMARK
@@ -66,11 +67,9 @@ class Classifier:
         """Return a pattern for the kinds of remark that no record's text in this column resembles."""
         if column not in self._footnotes:
             texts = {row[column] for row in self._records if column < len(row) and row[column]}
-            kinds = (
-                *cells.FOOTNOTES,
-                cells.SENTENCE,
-                *(cells.TRAITS if self._are_full and column == self.lead not in self.numeric else ()),
-            )
+            kinds = [*cells.FOOTNOTES, cells.SENTENCE]
+            if self._are_full and column == self.lead and column not in self.numeric:
+                kinds += cells.TRAITS
             unlike = (kind for kind in kinds if not any(is_like(text, kind) for text in texts))
             self._footnotes[column] = "(?s:.*)" if self._has_sections else "|".join((cells.LABEL, *unlike))
         return self._footnotes[column]
@@ -81,9 +80,8 @@ class Classifier:
             is_unlabelled = stands_out and not row[self.lead] and not is_word(label)
             lacks_only_id = self.lead in self.numeric and all(row[at] for at in self.required[1:])
             return is_unlabelled and (self._is_whole or not lacks_only_id) and self._sums.are_in(row, not lacks_only_id)
-        if self._is_misplaced(row) or (
-            is_like(label, cells.SURELY_TOTAL) and (stands_out or not self.has_total_category)
-        ):
+        is_sure = is_like(label, cells.SURELY_TOTAL) and (stands_out or not self.has_total_category)
+        if is_sure or self._is_misplaced(row):
             return True
         if " " in label.strip() and any(map(is_word, others)):  # `Population, total` beside its country
             return self._sums.are_in(row, may_exceed=False)
@@ -95,7 +93,7 @@ class Classifier:
     def _may_be_named_total(self, row: Row) -> bool:
         """Return whether the row has a date, or small numbers in a table that shows no subtotals."""
         first = next(filter(_is_called_total, self._body), row)
-        return any(map(_DATE.search, filter(is_value, row))) or all(map(self._sums.are_beyond, (first, row)))
+        return any(map(_DATE.search, filter(is_value, row))) or all(map(self._sums.exceed, (first, row)))
 
     def _is_remark(self, row: Row, is_apart: bool) -> bool:
         label, *others = filled(row)
@@ -104,6 +102,7 @@ class Classifier:
         is_unlike = is_like(label, self.footnotes(row.index(label)))
         if not (is_apart and len(others) < self.short):
             return is_unlike and others in ([], self._grid.headings(row)[:1])
+        # A record may follow a stray empty line: one with its id, or one that lacks only a word.
         if self.lead in self.numeric:
             return not is_value(row[self.lead])
         has_numbers = self.numeric and all(row[at] for at in (self.lead, *self.numeric))

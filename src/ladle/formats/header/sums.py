@@ -25,7 +25,7 @@ class Sums:
         ]
         return 2 * sum(verdicts) > len(verdicts)
 
-    def are_beyond(self, row: Row) -> bool:
+    def exceed(self, row: Row) -> bool:
         """Return whether all of the row's numbers are too small for a sum. Numbers of both signs may add up to any."""
         return all(
             min(above) >= 0 and 0 <= amount <= min(2 * max(above), 0.9 * sum(above))

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.bounded import map_threads
-from ladle.formats.xlsx.cells import NO_ROWS, CellReader, row_too_large, too_wide
+from ladle.formats.xlsx.cells import CellReader, row_too_large, too_wide
 from ladle.formats.xlsx.markup import STEP, Attributes, blocks
 from ladle.formats.xlsx.numbers import Kind
 from ladle.formats.xlsx.plain import cut_rows
@@ -37,10 +37,12 @@ class Row:
     unsaved: int | None
     """The column of a formula that has no saved value."""
     is_blank: bool
+    is_apart: bool = False
+    """It lies below an empty row, as a footnote does. Known only for the rows of a chunk."""
 
 
 def rows_of(batch: pa.RecordBatch) -> Iterator[Row]:
-    for row in batch.select(NO_ROWS.schema.names).to_pylist():
+    for row in batch.to_pylist():
         yield Row(**row | {"cells": {cell["column"]: (cell["text"], Kind(cell["kind"])) for cell in row["cells"]}})
 
 
