@@ -213,11 +213,8 @@ def _is_first_value(name: Name, size: Size) -> bool:
         return False
     sites = (found.site for found in variable(name).bindings if isinstance(found.site, Assign))
     lists = [site for site in sites if isinstance(site.value, Items) and site.value.text.startswith("[")]
-    return size.most == 0 or not all(map(_is_class_constant, lists))
-
-
-def _is_class_constant(site: Assign) -> bool:
-    return not site.enclosing(Function) and (site.module.language == "python" or "readonly " in site.text[:40])
+    writable = (site for site in lists if name.module.language != "python" and "readonly " not in site.text[:40])
+    return size.most == 0 or any(writable) or any(site.enclosing(Function) for site in lists)
 
 
 def _is_field_of_state(empty: Node) -> bool:

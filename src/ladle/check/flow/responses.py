@@ -53,12 +53,10 @@ def response_size(flow: Flow, node: Node, form: str, ref: Ref, address: Node | N
 def _is_chosen_by_user(flow: Flow, address: Ref) -> bool:
     if has_word("user_url", address.node.word):
         return True
-    for ref in flow.origins(address):
-        if has_word("user_url", f"{ref.node.word} {' '.join(map(str, ref.path))}"):
-            return True
-        if isinstance(ref.node, Parameter) and has_word("user_url", ref.node.routine.word):
-            return True
-        if has_word("request_input", f"{ref.node.text[:80]}.{'.'.join(map(str, ref.path))}"):
+    for node, path, _ in flow.origins(address):
+        fields, owner = ".".join(map(str, path)), node.routine.word if isinstance(node, Parameter) else ""
+        is_named_so = has_word("user_url", f"{node.word} {fields} {owner}")
+        if is_named_so or has_word("request_input", f"{node.text[:80]}.{fields}"):
             return True
     return False
 

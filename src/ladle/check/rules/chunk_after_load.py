@@ -18,9 +18,8 @@ def check(flow: Flow, module: Module) -> Iterator[Site]:
 
 
 def _chunkings(module: Module) -> Iterator[tuple[Node, Node]]:
-    for call in calls_named(module, "chunks"):
-        if len(call.arguments) == 2 and makes_chunks(call):
-            yield call, call.arguments[0]
+    calls = (call for call in calls_named(module, "chunks") if len(call.arguments) == 2 and makes_chunks(call))
+    yield from ((call, call.arguments[0]) for call in calls)
     loops: list[ForEach | While] = [*module.all(ForEach), *module.all(While)]
     for loop in loops:
         if items := stride(loop):

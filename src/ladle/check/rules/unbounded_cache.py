@@ -57,10 +57,11 @@ def check(flow: Flow, module: Module) -> Iterator[Site]:
 
 def other_stores(flow: Flow, module: Module) -> Iterator[Node]:
     """Yield the places that add an entry to something that outlives the call, and that this rule cannot judge."""
-    adds = (call for word in sorted(listed("adds") - {"insert"}) for call in module.calls.get(word, ()))
+    adds = (call for word in sorted(listed("adds") - {"insert"} | {"extend"}) for call in module.calls.get(word, ()))
     places = [(call, call.receiver, call.argument(0)) for call in adds]
     slots = [(site, site.target, site.target.key) for site in module.all(Assign) if isinstance(site.target, Index)]
-    for store, holder, key in (*places, *slots):
+    joined = [(one.node, one.target, one.merged) for one in growths_in(flow, module) if isinstance(one.node, Assign)]
+    for store, holder, key in (*places, *slots, *joined):
         while isinstance(holder, Attribute | Index):
             holder = holder.value
         if isinstance(holder, Name) and key and not isinstance(key, Constant) and _outlives_the_call(store, holder):

@@ -1,4 +1,5 @@
 from collections.abc import Iterator
+from itertools import takewhile
 
 from ladle.check.flow.calls import Flow
 from ladle.check.flow.guards import comparisons, exits
@@ -86,9 +87,7 @@ def _attempt_limit(flow: Flow, code: Node) -> Node | None:
 
 
 def _follows_failure(call: Call, function: Function) -> bool:
-    for outer in call.ancestors():
-        if outer is function:
-            break
+    for outer in takewhile(lambda one: one is not function, call.ancestors()):
         if isinstance(outer, Try) and any(handler.contains(call) for handler in outer.handlers):
             return True
         if isinstance(outer, If) and outer.then.contains(call) and has_word("transient", outer.test.text):

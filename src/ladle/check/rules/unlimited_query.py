@@ -112,7 +112,7 @@ def _is_reported_elsewhere(place: Node, size: Size) -> bool:
     origin = size.origin
     if not origin or place.module.language == "python":
         return False
-    return not place.contains(origin) and _is_awaited(end_of_chain(origin))
+    return not place.contains(origin) and is_awaited(end_of_chain(origin))
 
 
 def _places(flow: Flow, module: Module) -> Iterator[tuple[Node, bool]]:
@@ -126,7 +126,7 @@ def _places(flow: Flow, module: Module) -> Iterator[tuple[Node, bool]]:
     for place in starts:
         name = place.parent.target if isinstance(place.parent, Assign) else None
         uses = map(end_of_chain, later_uses(name)) if isinstance(name, Name) else ()
-        yield from ((use, module.language != "python" and _is_awaited(use)) for use in (place, *uses))
+        yield from ((use, module.language != "python" and is_awaited(use)) for use in (place, *uses))
 
 
 def consumed(module: Module) -> Iterator[Node]:
@@ -142,7 +142,7 @@ def consumed(module: Module) -> Iterator[Node]:
             yield rows
 
 
-def _is_awaited(node: Node) -> bool:
+def is_awaited(node: Node) -> bool:
     holder = node.parent
     while isinstance(holder, If):
         holder = holder.parent
