@@ -200,6 +200,7 @@ def test_tiny_records_after_long_ones_do_not_make_a_heavy_chunk():
         ("day\n2024-03-11\nNA\n", ["day"], 2),
         ("net price\n0.22\n0.81\n\n-\n0.5\n", ["net price"], 4),
         ("name,,score\nAda,x,absent\nBob,y,2\nCy,z,3\n", ["name", "column_2", "score"], 3),
+        ("n,0.01,0.05\n1,0.01,0.05\n2,0.02,0.09\n", ["n", "0.01", "0.05"], 2),
         ("name,,city\nAda,x,Oslo\nBob,y,Rome\n", ["name", "column_2", "city"], 2),
         ("Full name,city,\nAda,Oslo,\nBob,Rome,moved\nCy,Bern,\n", ["Full name", "city", "column_3"], 3),
         ("Full name,city\nAda,Oslo,extra\nBob,Rome\nCy,Bern\n", ["Full name", "city"], 2),

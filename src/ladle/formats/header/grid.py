@@ -66,7 +66,8 @@ class Grid:
         cells, headings = self.above_values(row), set(self.headings(row))
         values = {at: cell for at, cell in cells.items() if is_value(cell) and not self._names_period(cell, at)}
         is_labelled = not row[0] or is_word(cells.get(0, ""))
-        if _counts_up(list(values.values()), is_labelled):
+        heads_row_numbers = row[0].isalpha() and 0 in cells and self.value_columns[0][:2] == ["1", "2"]
+        if (is_labelled and heads_row_numbers) or _counts_up(list(values.values()), is_labelled):
             return False
         if not headings:
             return bool(values) or not all(map(is_value, cells.values())) or self._has_code(row)
