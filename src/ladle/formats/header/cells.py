@@ -39,7 +39,8 @@ WORDS = r"(?s:\D*[^\d\s.,:/-]{3}\D*|[^\d\s.,:/-]{2}.*[\s:].*|.*\s[^\d\s.,:/-]{4}
 """Unlike a code such as `A17`."""
 TOTAL = (
     r"(?i:\s*(?:.*\b(?:sub-?)?totals?\b.*|sum|average|mean|(?:closing|ending) balance|balance [bc]/f"
-    r"|(?:zwischen|end)?summe|(?:ins)?gesamt\w*|totaal|total[et]|summ?a|razem|celkem|toplam|итого|всего|合[計计])\s*)"
+    r"|(?:zwischen|end)?summe|(?:end|schluss)saldo|(?:ins)?gesamt\w*|totaal|total[et]|summ?a|razem|celkem|toplam"
+    r"|итого|всего|合[計计])\s*)"
 )
 SURELY_TOTAL = r"(?i)\s*(?:sub-?total|grand total|totals?(?::| for )).*"
 FOOTNOTES = (
