@@ -233,3 +233,10 @@ def test_half_written_code_never_breaks_the_review(repo, example, start, length,
 def test_only_a_cap_in_the_apps_config_clears_a_flask_body(repo, setting, verdict):
     view = "from flask import request\n\ndef post():\n    return request.get_data()\n"
     assert repo.write({"view.py": view, "app.py": setting}).report()["verdict"] == verdict
+
+
+def test_a_flask_cap_is_found_beside_long_code_that_reads_the_config(repo):
+    reads_config = "def show(app):\n    print(app.config)\n" + "    step()\n" * 200
+    sets_cap = "app.config.update(\n    DEBUG=flag(),\n    MAX_CONTENT_LENGTH=1000,\n)\n"
+    view = "from flask import request\n\ndef save():\n    return request.get_data()\n"
+    assert repo.write({"app.py": reads_config + sets_cap, "view.py": view}).report()["verdict"] == "good to go"

@@ -22,9 +22,8 @@ MAX_FILE_BYTES = 1 * MB
 # that one review may hold.
 _KEPT_BYTES, _MAX_PARSED_BYTES = 10 * MB, 14 * MB
 _MINIFIED_LINE = 500
-_FLASK_CAP = re.compile(
-    rb"(?m)^[^#\n]*?(\.config\b(?:[^\n]|\n\s+)*?)?\bMAX_CONTENT_LENGTH['\"\]]* *[=:] *+(?!None|0\b)"
-)
+_FLASK_CAP = re.compile(rb"(?m)^[^#\n]*?\b(MAX_CONTENT_LENGTH)['\"\]]* *[=:] *+(?!None|0\b)")
+_IN_CONFIG = re.compile(rb"\.config(\[|\.\w+\((?:[^()]|\([^()]*\))*+)['\"]?\Z")
 
 
 class Unreadable(Exception):
@@ -104,8 +103,10 @@ class Project:
     @cached_property
     def flask_caps(self) -> list[tuple[str, bool]]:
         """The files that cap Flask's request bodies, each with whether it does so in `config`. Those come first."""
-        found = ((path, _FLASK_CAP.search(self.peek(path))) for path in self.sources() if path.endswith(".py"))
-        return sorted(((path, bool(cap[1])) for path, cap in found if cap), key=lambda one: not one[1])
+        texts = ((path, self.peek(path)) for path in self.sources() if path.endswith(".py"))
+        caps = ((path, cap) for path, text in texts if b"MAX_CONTENT" in text for cap in _FLASK_CAP.finditer(text))
+        found = {(path, bool(_IN_CONFIG.search(cap.string[: cap.start(1)][-2000:]))) for path, cap in caps}
+        return sorted(found, key=lambda one: (not one[1], one[0]))
 
     def sources(self) -> Iterator[str]:
         return (path for path in self.paths if path.endswith(SUFFIXES) and not is_test(path))
