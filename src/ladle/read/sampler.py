@@ -156,9 +156,8 @@ def _keys(columns: Columns, recipe: Recipe, picks: pa.Array, chosen: pa.Array) -
         records = joined_cells([cells for cells in taken if cells.null_count < len(some)] or taken[:1])
         distinct, counts = records.value_counts().flatten()
         their_picks = picks.take(some.take(pc.index_in(distinct, records)))
-        for key, count in zip(
-            map(_key, their_picks.to_pylist(), distinct.to_pylist()), counts.to_pylist(), strict=True
-        ):
+        their_keys = map(_key, their_picks.to_pylist(), distinct.to_pylist())
+        for key, count in zip(their_keys, counts.to_pylist(), strict=True):
             keys[key] = keys.get(key, 0) + count
     return keys
 

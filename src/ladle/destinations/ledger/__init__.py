@@ -110,11 +110,10 @@ class Ledger(CheckpointStore):
         return self._total("coalesce(sum(written), 0)", _IN_TABLE) + self._expected_rows()
 
     def has_written_over(self, rows: int) -> bool:
-        """Compare with `rows_written`. Of very many loads, some mostly suffice to tell."""
+        """Return whether `rows_written` is higher. It adds up all loads only if the first few thousand do not tell."""
         some = f"select written from {self.tables.readable_loads} where target = ? and {_IN_TABLE} limit {_MANY_LOADS}"
-        [(loads, written)] = self.query(
-            f"select count(*), coalesce(sum(written), 0) from ({some}) as part", [self.target]
-        )
+        sql = f"select count(*), coalesce(sum(written), 0) from ({some}) as part"
+        [(loads, written)] = self.query(sql, [self.target])
         written += self._expected_rows()
         return bool(written > rows or (loads == _MANY_LOADS and self.rows_written() > rows))
 
