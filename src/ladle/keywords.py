@@ -56,6 +56,8 @@ class ReadOptions(TypedDict, total=False):
     """Make a column of each field of a nested object, in JSON and Parquet."""
     widths: Mapping[str, int] | str | None
     """The columns of a fixed-width file, in order, with their widths."""
+    width_unit: Literal["characters", "bytes"] | None
+    """What those widths count."""
     from_table: str | None
     """The source is a database: read this table."""
     order_by: Sequence[str] | None

@@ -140,6 +140,7 @@ class Options:
     widths: Mapping[str, int] = _option(
         {}, READING, Form.WIDTHS, "NAME=N[,NAME=N]", "the columns of a fixed-width file, in order, with their widths"
     )
+    width_unit: str | None = _choice(None, READING, ("characters", "bytes"), "what those widths count")
 
     from_table: str | None = _option(None, FROM_TABLE, Form.TEXT, "NAME", "the source is a database: read this table")
     order_by: Sequence[str] = _option(

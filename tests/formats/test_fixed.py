@@ -52,8 +52,24 @@ def test_a_line_of_another_length(cut, lines, rejected):
 
 
 def test_widths_that_count_bytes(cut):
-    result = cut("1  Ann   123\n2  Åsa  456\n3  Annie日7\n".replace("日7", "é45"))
-    assert (result.values, result.rejected) == ([("1", "Ann", "123"), ("2", "Åsa", "456")], [3])
+    result = cut("1  Ann   123\n" + "2  Åsa  456\n" * 5 + "3  Annieé45\n")
+    assert (set(result.values), result.rejected) == ({("1", "Ann", "123"), ("2", "Åsa", "456")}, [7])
+
+
+def test_a_line_that_reads_well_in_both_units_waits_for_the_option(cut):
+    text = "1  ANN   ULM\n2  JOSÉ PAU\n"
+    assert "--width-unit bytes" in cut(text).rejects[0].reason
+    assert cut(text, width_unit="bytes").values[1] == ("2", "JOSÉ", "PAU")
+    assert cut(text, width_unit="characters").values[1] == ("2", "JOSÉ P", "AU")
+    assert cut(text.replace("ULM", "Ulm").replace("PAU", "Pau")).values[1] == ("2", "JOSÉ", "Pau")
+
+
+@pytest.mark.parametrize("size", [len, lambda text: len(text.encode())], ids=["characters", "bytes"])
+@given(st.lists(st.tuples(*[st.sampled_from(["Ann", "Åsa L", "Zoë", "Li Wei", "山田", "Peña"])] * 2), min_size=1))
+def test_lines_without_their_last_spaces_are_cut_right_or_rejected(cut, size, records):
+    result = cut("".join(f"{one}{' ' * (6 - size(one))}{two}\n" for one, two in records), widths="a=6,b=7")
+    assert result.values == [records[line - 1] for line in result.lines]
+    assert len(result.rows) + len(result.rejects) == len(records)
 
 
 def test_another_encoding_counts_characters(cut):

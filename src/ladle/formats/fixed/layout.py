@@ -9,7 +9,7 @@ from ladle.errors import BadFile, UsageError
 from ladle.formats.base import RAISE_MAX_RECORD, Content, check_utf8
 from ladle.formats.fixed.controls import Controls
 from ladle.formats.fixed.fields import PADDING, Field, figure_fields
-from ladle.formats.fixed.units import ByteWidths
+from ladle.formats.fixed.units import Units, has_one_size
 from ladle.formats.tags import TAG_COLUMN
 from ladle.messages import Message, Option, Way
 from ladle.options import Options
@@ -36,7 +36,7 @@ class Layout:
     """Its lines keep their last spaces, so a short one has lost something."""
     right_aligned: Sequence[Field] = ()
     """The numbers that are padded on the left, so that a line cannot end inside one."""
-    byte_widths: ByteWidths | None = None
+    units: Units | None = None
     controls: Controls | None = None
 
     @property
@@ -50,8 +50,8 @@ def find_layout(content: Content, options: Options) -> Layout:
     check_utf8(b"".join(lines), 1 + (options.skip_lines or 0), content.name)
     texts = [line.rstrip(b"\r\n").decode() for line in lines]
     if texts and texts[0] == EXPORT_HEADER:
-        byte_widths = ByteWidths.of(options.encoding or "utf-8", (), fields)
-        return Layout(fields, top_bytes + len(lines[0]), is_export=True, byte_widths=byte_widths)
+        units = _units(fields, options.encoding or "utf-8", (), options)
+        return Layout(fields, top_bytes + len(lines[0]), is_export=True, units=units)
     heading = 0 if options.no_header else _heading_lines(texts, fields)
     sample = [text for text in texts[heading:] if text.strip(PADDING)]
     if not options.format:
@@ -78,9 +78,13 @@ def find_layout(content: Content, options: Options) -> Layout:
         has_header=heading > 0,
         is_padded=2 * len(full) > len(sample) and any(text.endswith(" ") for text in full),
         right_aligned=[field for field in fields if _is_right_aligned(field, plain or sample)],
-        byte_widths=ByteWidths.of(content.encoding, sample, fields),
+        units=_units(fields, content.encoding, sample, options),
         controls=controls,
     )
+
+
+def _units(fields: Sequence[Field], encoding: str, lines: Sequence[str], options: Options) -> Units | None:
+    return None if has_one_size(encoding) else Units(fields, encoding, lines, options.width_unit)
 
 
 def _check_widths(name: str, lines: Sequence[str], fields: Sequence[Field]) -> None:

@@ -51,8 +51,8 @@ def parse(layout: Layout, name: str, run: Run, first_line: int) -> Records:
         faults = dict.fromkeys(pc.indices_nonzero(pc.invert(is_blank)).to_pylist(), MAYBE_CUT) if run.is_cut else {}
         is_blank = pa.repeat(True, len(lines))
     else:
-        if layout.byte_widths and not run.text.isascii():
-            lines, faults = layout.byte_widths.in_characters(lines)
+        if layout.units and not run.text.isascii():
+            lines, faults = layout.units.in_characters(lines)
         faults |= _misfits(layout, lines, is_blank)
         faults |= dict.fromkeys(layout.controls.among(lines) if layout.controls else (), _NO_RECORD)
     is_rejected = pc.is_in(pa.arange(0, len(lines)), pa.array(list(faults), pa.int64()))

@@ -1,82 +1,105 @@
-"""Widths count characters, but many programs pad to a number of bytes. Such lines are padded anew."""
+"""Tells widths that count characters from those that count bytes, as many programs pad to.
+
+The two cuts differ only in a line that has a character of several bytes and fewer characters than the widths.
+"""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
-from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ladle.formats.fixed.fields import Field, figure_fields
+from ladle.formats.fixed.fields import PADDING, Field
+from ladle.messages import Message, Option
 
-_TORN = r"\S  +\S+$"
-"""A field that ends in the start of the next one."""
-_ONE_FIGURE = re.compile(r"[-+.]?\d[-+\d.,:/]*")
+_CHARACTERS, _BYTES = "characters", "bytes"
+_HABITS = (
+    re.compile(r"\S.*"),  # it starts at the left
+    re.compile(r".*\d"),  # a number ends at the right
+    re.compile(r" *[-+.]?\d[-+\d.,:/]* *"),  # one figure
+    re.compile(r"[^a-z].*"),
+    re.compile(r"\D.*"),
+    re.compile(r"(?!.*\S  +\S).*"),  # no padding inside
+)
+"""What all cells of a field may have in common, and a cut in the wrong place breaks."""
+_CLEAR_MAJORITY = 4
+_INSIDE_A_CHARACTER = "cut by bytes, a field would end inside a character, or the line would be too long"
+_EITHER = str(
+    Message(
+        Message("its fields differ by whether the widths count characters or bytes; give "),
+        Message(Option("width_unit", _CHARACTERS), " or ", Option("width_unit", _BYTES)),
+    )
+)
 
 
-class ByteWidths:
-    def __init__(self, encoding: str, lines: Sequence[str], fields: Sequence[Field]) -> None:
-        """Judge by the file's first lines whether its widths count the bytes of that encoding."""
-        self._encoding, self._fields, self._width = encoding, fields, fields[-1].stop
-        # The last line may be a trailer, and says nothing of the others.
-        sizes = {len(self._encoded(line)) for line in lines[:-1] if line.isascii() or len(line) == self._width}
-        self._may_be_full = sizes <= {self._width}
-        plain, others = [*filter(str.isascii, lines)], [line for line in lines if not line.isascii()]
-        figures = figure_fields(plain, fields) if others else []
-        self._is_certain = any(
-            self._fixes_a_tear(line) or self._fixes_figures(line, figures) for line in others if len(line) < self._width
-        )
-
-    @classmethod
-    def of(cls, encoding: str, lines: Sequence[str], fields: Sequence[Field]) -> "ByteWidths | None":
-        """Return None for an encoding in which all characters have one size."""
-        return (
-            cls(encoding, lines, fields) if len("日".encode(encoding, "ignore")) > len(" ".encode(encoding)) else None
-        )
+class Units:
+    def __init__(self, fields: Sequence[Field], encoding: str, lines: Sequence[str], unit: str | None) -> None:
+        """Where no `unit` is given, the file's first lines may show it. Else each line has to show its own."""
+        self._fields, self._encoding, self._width = fields, encoding, fields[-1].stop
+        cuts = [[self._by_characters(line), *filter(None, [self._by_bytes(line)])] for line in lines]
+        self._habits = [_habits_of([[cut[at] for cut in both] for both in cuts]) for at in range(len(fields))]
+        votes = Counter(self._unit_of(line) for line in lines if not line.isascii())
+        pairs = ((_CHARACTERS, _BYTES), (_BYTES, _CHARACTERS))
+        self.unit = unit or next((one for one, other in pairs if votes[one] > _CLEAR_MAJORITY * votes[other]), None)
 
     def in_characters(self, lines: pa.Array) -> tuple[pa.Array, dict[int, str]]:
         """Return the lines with each field at its place in characters, and the faults by place."""
+        if self.unit == _CHARACTERS:
+            return lines, {}
         lengths = pc.utf8_length(lines)
         is_short = pc.and_(pc.less(lengths, self._width), pc.less(lengths, pc.binary_length(lines)))
-        if is_short.true_count and not (self._is_certain or self._may_be_full):
-            cells = (pc.utf8_slice_codeunits(lines.filter(is_short), start, stop) for _, start, stop in self._fields)
-            is_torn = reduce(pc.or_, (pc.match_substring_regex(each, _TORN) for each in cells))
-            is_short = pc.replace_with_mask(is_short, is_short, is_torn)
         padded, faults = [], {}
         for at, line in zip(pc.indices_nonzero(is_short).to_pylist(), lines.filter(is_short).to_pylist(), strict=True):
-            size = len(self._encoded(line))
-            is_full = self._may_be_full and size == self._width
-            if not (is_full or (size <= self._width and (self._is_certain or self._fixes_a_tear(line)))):
-                padded.append(line)
-            elif cells_of_line := self._cut(line):
-                padded.append("".join(cells_of_line))
-            else:
-                padded.append(" " * self._width)
-                faults[at] = "it fits the widths in bytes, but a field would end inside a character"
+            unit = self.unit or self._unit_of(line)
+            cells = self._by_bytes(line) if unit != _CHARACTERS else []
+            if unit == _BYTES and not cells:
+                faults[at] = _INSIDE_A_CHARACTER
+            elif not unit and _trimmed(cells) != _trimmed(self._by_characters(line)):
+                faults[at] = _EITHER
+            padded.append(" " * self._width if at in faults else "".join(cells) if unit == _BYTES else line)
         return pc.replace_with_mask(lines, is_short, pa.array(padded, pa.string())), faults
 
-    def _fixes_a_tear(self, line: str) -> bool:
-        cells = self._cut(line) if not line.isascii() else []
-        return any(
-            len(line) >= stop and re.search(_TORN, line[start:stop]) and not re.search(_TORN, cell.rstrip(" "))
-            for (_, start, stop), cell in zip(self._fields[:-1], cells, strict=False)
-        )
+    def _unit_of(self, line: str) -> str | None:
+        """Return the unit that fits the line, or else the one whose cut breaks fewer habits."""
+        if line.endswith(" ") and len(line) < len(self._encoded(line)) == self._width:  # it has all its padding
+            return _BYTES
+        if not (cells := self._by_bytes(line)):
+            return _CHARACTERS
+        lead = self._count_broken(self._by_characters(line)) - self._count_broken(cells)
+        return _BYTES if lead > 0 else _CHARACTERS if lead < 0 else None
 
-    def _fixes_figures(self, line: str, figures: Sequence[Field]) -> bool:
-        """Return whether the fields that hold figures in other lines do so in this one only if it is cut by bytes."""
-        readings = (line, "".join(self._cut(line)) or line)
-        by_characters, by_bytes = (
-            all(_ONE_FIGURE.fullmatch(field.cell(each) or "0") for field in figures) for each in readings
-        )
-        return by_bytes and not by_characters
+    def _count_broken(self, cells: Sequence[str]) -> int:
+        filled = ((cell, habits) for cell, habits in zip(cells, self._habits, strict=True) if cell.strip(PADDING))
+        return sum(not habit.fullmatch(cell) for cell, habits in filled for habit in habits)
 
-    def _cut(self, line: str) -> list[str]:
-        """Return the fields by bytes, each padded in characters, or none if one would end inside a character."""
+    def _by_characters(self, line: str) -> list[str]:
+        return [line[start:stop].ljust(stop - start) for _, start, stop in self._fields]
+
+    def _by_bytes(self, line: str) -> list[str]:
+        """Return the fields, padded in characters, or none if the line cannot be cut by bytes."""
         data = self._encoded(line)
         try:
-            return [data[start:stop].decode(self._encoding).ljust(stop - start) for _, start, stop in self._fields]
+            cells = [data[start:stop].decode(self._encoding).ljust(stop - start) for _, start, stop in self._fields]
         except UnicodeDecodeError:
             return []
+        return cells if len(data) <= self._width else []
 
     def _encoded(self, line: str) -> bytes:
         return line.encode(self._encoding, "replace")
+
+
+def has_one_size(encoding: str) -> bool:
+    """Return whether all characters of the encoding are as long as a space, so that the units do not differ."""
+    return len("日".encode(encoding, "ignore")) <= len(" ".encode(encoding))
+
+
+def _habits_of(cells: Sequence[Sequence[str]]) -> list[re.Pattern[str]]:
+    """Return the habits that one of a field's cells keeps in both its cuts, and every other in one at least."""
+    filled = [cuts for cuts in cells if all(_trimmed(cuts))]
+    kept = {habit: [[bool(habit.fullmatch(cell)) for cell in cuts] for cuts in filled] for habit in _HABITS}
+    return [habit for habit, found in kept.items() if any(map(all, found)) and all(map(any, found))]
+
+
+def _trimmed(cells: Sequence[str]) -> list[str]:
+    return [cell.strip(PADDING) for cell in cells]
