@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 
 from ladle.errors import BadFile
 from ladle.formats import open_reader
+from ladle.formats.arrow_values import spell_intervals
 from ladle.formats.base import Cursor
 from ladle.formats.parquet import column_groups
-from ladle.formats.parquet.values import spell_intervals
 from ladle.options import Options
 from ladle.schema.origin import Origin
 from ladle.sources.content import Content

@@ -14,7 +14,6 @@ from ladle.checkpoints.position import BLOCK_BYTES, Fingerprint, Position
 from ladle.errors import BadFile, SourceError
 from ladle.formats import open_reader
 from ladle.formats.base import Cursor, Records
-from ladle.formats.csv import guard
 from ladle.formats.tags import TAG_COLUMN, Tag
 from ladle.options import Options
 from ladle.read.budget import Budget
@@ -142,6 +141,8 @@ class FileInput(Input):
             self.layout.is_tagged = True
         rows = rows.drop_columns(TAG_COLUMN)
         if not self.layout.keyed:
+            from ladle.formats.csv import guard
+
             return guard.remove(rows)
         return pa.record_batch(rows.columns, schema=pa.schema(map(of_cells, rows.schema))) if rows.num_columns else rows
 

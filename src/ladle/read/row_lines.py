@@ -20,9 +20,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ladle.errors import BadFile, UsageError
+from ladle.formats.arrow_values import plain, to_json
 from ladle.formats.flattening import Flattening, Path
 from ladle.formats.parquet.flatten import column_names, leaves
-from ladle.formats.parquet.values import plain, to_json
 from ladle.messages import Value, Way
 from ladle.read.frames import Columns, frame_parts, is_frame
 from ladle.read.given import is_arrow

@@ -30,6 +30,7 @@ _WHOLE = r"(?:0|[1-9]\d*)"
 GROUP_SPACES = " '\u00a0\u202f\u2019"
 _INFINITY = "(?:inf|Inf|Infinity|INF)"
 _PLAIN = rf"-?{_WHOLE}(?:\.\d+)?"
+_USUAL_DIGITS = 38
 _FIGURE = rf"(?:[\d.,{GROUP_SPACES}]*\d)"
 _LEDGER = rf"\({_FIGURE}\)|{_FIGURE}-"
 _PADDED = r"^(?:\+|(-))? *0*(\d[\d.,]*)(?:\+|(-))?$"
@@ -98,10 +99,20 @@ def read_plain(texts: pa.Array, column: Column, traits: Traits) -> pa.Array | No
     if column.kind is Kind.INTEGER:
         values = _plain_integers(texts)
         return values if values is not None and within(values, column.integers) is values else None
+    if traits.exact_decimals and (fitting := _fitting_pattern(column)) and all_match(texts, fitting):
+        return texts
     if not are_plain(texts, _exponent_taken(column, traits)):
         return None
     values = _fit(texts, column, traits)
     return values if values.null_count == texts.null_count else None
+
+
+def _fitting_pattern(column: Column) -> str | None:
+    """Return a pattern for plain numbers that surely fit a decimal column of a usual size. It spares a second look."""
+    before, after = (column.precision or 0) - (column.scale or 0), column.scale or 0
+    if column.kind is not Kind.DECIMAL or not (0 < before <= _USUAL_DIGITS and 0 <= after <= _USUAL_DIGITS):
+        return None
+    return rf"-?(?:0|[1-9]\d{{0,{before - 1}}})" + (rf"(?:\.\d{{1,{after}}})?" if after else "")
 
 
 def are_plain(texts: pa.Array, exponent: str) -> bool:

@@ -15,7 +15,7 @@ from ladle.destinations import COMPRESSIONS
 from ladle.destinations.file.base import FileFormat, Totals
 from ladle.destinations.file.compression import OPENERS
 from ladle.destinations.file.destination import FileDestination
-from ladle.formats.parquet.values import to_json
+from ladle.formats.arrow_values import to_json
 from ladle.schema.cells import may_hold, text_of
 from ladle.schema.columns import Column, Traits
 from ladle.schema.names import MAX_COLUMNS

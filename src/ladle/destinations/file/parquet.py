@@ -29,7 +29,7 @@ _MAX_FOOTER_BYTES = 2**31 - 1
 _MAX_PARSED_FOOTER_BYTES = 4 * MB
 _MAX_GROUP_BYTES = 128 * MB
 _WIDEST_DECIMAL, _MAX_DECIMAL128_DIGITS = (38, 18), 38
-_SAMPLED_ROWS = 2048
+_SAMPLED_ROWS, _MAX_DISTINCT_SHARE = 2048, 0.95
 _SETTINGS = {
     "compression": "snappy",
     "store_schema": False,  # Parquet's own types say it all
@@ -97,7 +97,7 @@ class ParquetDestination(FileDestination):
 def _repeats(values: pa.ChunkedArray) -> bool:
     """Return whether a dictionary may pay. For ids and the like, it takes a fifth of the time and adds to the file."""
     some = values[:_SAMPLED_ROWS]
-    return bool(some.type == pa.json_() or pc.count_distinct(some).as_py() < len(some))
+    return bool(some.type == pa.json_() or pc.count_distinct(some).as_py() < _MAX_DISTINCT_SHARE * len(some))
 
 
 def _around_entries(schema: pa.Schema, totals: Totals) -> tuple[bytes, bytes]:

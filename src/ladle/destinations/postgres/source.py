@@ -35,7 +35,7 @@ from ladle.destinations.sql.source import (
 )
 from ladle.messages import Message, Way
 from ladle.options import Options
-from ladle.schema.cells import as_array, every_byte, keep, may_hold
+from ladle.schema.cells import as_array, bounds, every_byte, keep, may_hold
 from ladle.schema.columns import DATETIMES, Column, Kind
 from ladle.schema.origin import Origin
 from ladle.units import MB
@@ -73,16 +73,16 @@ _FORBIDDEN = """
 
 _CTID = Column("ctid", Kind.OTHER, "tid")
 _INSTANT = pa.timestamp("us", "UTC")
-_SENT_BY = {
-    pa.int16(): "int2send",
-    pa.int32(): "int4send",
-    pa.int64(): "int8send",
-    pa.float32(): "float4send",
-    pa.float64(): "float8send",
-    pa.bool_(): "boolsend",
-    pa.date32(): "date_send",
-    pa.timestamp("us"): "timestamp_send",
-    _INSTANT: "timestamptz_send",
+_SENT_AS = {
+    pa.int16(): "int2send({0})",
+    pa.int32(): "int4send({0})",
+    pa.int64(): "int8send({0})",
+    pa.float32(): "float4send({0})",
+    pa.float64(): "float8send({0})",
+    pa.bool_(): "case when {0} then boolsend(true) when not {0} then boolsend(false) end",  # spares a call for each row
+    pa.date32(): "date_send({0})",
+    pa.timestamp("us"): "timestamp_send({0})",
+    _INSTANT: "timestamptz_send({0})",
 }
 _TYPES = {
     Kind.BOOLEAN: pa.bool_(),
@@ -92,11 +92,18 @@ _TYPES = {
     Kind.BINARY: pa.binary(),
 }
 _INTEGERS = {2: ("h", pa.int16()), 4: ("i", pa.int32()), 8: ("q", pa.int64())}
-_UNLIKELY = f"\x02{secrets.token_urlsafe(9)}"
-"""Stands for NULL among text. No table holds it, since each process makes up its own."""
-_FALSE = b"\0"
+_NULL, _TOO_LONG = (f"\x02{secrets.token_urlsafe(9)}" for _ in range(2))
+"""Marks among text. No table holds them, since each process makes up its own."""
+_MAX_SERVER_OVERSHOOT, _FEW_COLUMNS = 32, 8
+"""The server may join a page so many times too large, before it finds that out. Each column gets a share of that."""
+_MAX_SHORT_DIGITS = 38
 _DAYS_TO_2000 = 10_957
 """PostgreSQL counts from that year, and Arrow from 1970."""
+
+
+class _Limits(NamedTuple):
+    value_bytes: int
+    mean_row_bytes: int
 
 
 class _Connection(PostgresConnection):
@@ -149,6 +156,8 @@ class PostgresSource(SqlSource):
                 return Field(name, _INTEGERS[column.integers.stop.bit_length() // 8][1])
             case Kind.FLOAT:
                 return Field(name, pa.float32() if column.single else pa.float64())
+            case Kind.DECIMAL if 0 < (column.precision or 0) <= _MAX_SHORT_DIGITS:
+                return Field(name, is_short=True)
             case kind if kind in _TYPES:
                 return Field(name, _TYPES[kind])
             case kind if kind is Kind.OTHER or column.declared.startswith("character("):  # a cast may change these
@@ -184,30 +193,34 @@ class PostgresSource(SqlSource):
         return super().query(values, query)
 
     def fetch(self, fields: Sequence[Field], query: Query) -> list[Fetched]:
-        found = self._fetch(fields, query, "true")
+        found = self._fetch(fields, query, None)
         assert found
         return found
 
     def fetch_if_small(self, fields: Sequence[Field], query: Query, max_row_bytes: int) -> list[Fetched] | None:
-        sizes = [f"coalesce(octet_length(f{at}), 0)" for at, field in enumerate(fields) if field.has_any_length]
-        return self._fetch(fields, query, f"{chained('+', sizes or ['0'])} <= {max_row_bytes:d}")
+        """To add up each row would cost the server a fifth more. So it looks at each value, and at the page's sum."""
+        long = max(sum(field.has_any_length for field in fields), _FEW_COLUMNS)
+        most = min(_MAX_SERVER_OVERSHOOT * max_row_bytes, self.connection.options.max_record)
+        return self._fetch(fields, query, _Limits(most // long, max_row_bytes))
 
-    def _fetch(self, fields: Sequence[Field], query: Query, fits: str) -> list[Fetched] | None:
+    def _fetch(self, fields: Sequence[Field], query: Query, limits: _Limits | None) -> list[Fetched] | None:
         inner = ", ".join(f"{field.sql} as f{at}" for at, field in enumerate(fields))
-        # The OFFSET keeps the server from working out `fits` again for each column.
-        page = f"select *, {fits} as fits from (select {inner} {query.rows}) page offset 0"
+        sizes = [f"coalesce(octet_length(f{at})::int8, 0)" for at, field in enumerate(fields) if field.has_any_length]
+        fits = f"{chained('+', sizes)} <= (count * {limits.mean_row_bytes:d})" if limits and sizes else "true"
         for _ in range(len(fields) + 1):  # each further round gives up the quick way for a field
-            ways = [_Joining(field, field not in self._unclear) for field in fields]
-            outer = ", ".join(way.sql(f"f{at}") for at, way in enumerate(ways))
+            ways = [_Joining(field, field not in self._unclear, limits and limits.value_bytes) for field in fields]
+            outer = ", ".join(f"{way.sql(f'f{at}')} as f{at}" for at, way in enumerate(ways))
+            page = f"select count(*), {outer} from (select {inner} {query.rows}) page"
             self._prepare(query)
-            count, all_fit, *joined = self._binary_row(f"select count(*), bool_and(fits), {outer} from ({page}) page")
-            if all_fit == _FALSE:
+            if not (row := self._binary_row(f"select * from ({page}) joined where {fits}")):
                 return None
-            pairs, number = list(zip(ways, joined, strict=True)), int.from_bytes(count)
-            if not (unclear := {way.field for way, data in pairs if not way.is_clear(data, number)}):
-                self._warm_up(sum(map(len, joined)))
-                return [Fetched(partial(way.split, data, number), len(data)) for way, data in pairs]
-            self._unclear |= unclear
+            count, pairs = int.from_bytes(row[0]), list(zip(ways, row[1:], strict=True))
+            if not (unclear := {way.field: data for way, data in pairs if not way.is_clear(data, count)}):
+                self._warm_up(sum(map(len, row)))
+                return [Fetched(partial(way.split, data, count), len(data)) for way, data in pairs]
+            if any(stringzilla.contains(data, _TOO_LONG) for data in unclear.values()):
+                return None
+            self._unclear.update(unclear)
         raise self.connection.failure("its answer cannot be taken apart")
 
     def _prepare(self, query: Query) -> None:
@@ -229,12 +242,12 @@ class PostgresSource(SqlSource):
             self.connection.query("select octet_length(repeat(repeat('x', 1000), 12000))")
 
     def _binary_row(self, sql: str) -> list[bytes]:
-        """Return the values of a query's one row just as they were sent, with nothing for NULL."""
+        """Return the values of a query's one row just as they were sent, with nothing for NULL, or none for no row."""
         # Only a cursor gives them to a message of several statements, which takes a single round trip.
         self.connection.defer(f"declare page binary no scroll cursor for {sql}")
         result = self.connection.run("fetch page").pgresult
         assert result
-        return [result.get_value(0, at) or b"" for at in range(result.nfields)]
+        return [result.get_value(0, at) or b"" for at in range(result.nfields) if result.ntuples]
 
 
 class _Joining(NamedTuple):
@@ -242,29 +255,37 @@ class _Joining(NamedTuple):
 
     field: Field
     is_quick: bool
+    max_bytes: int | None
+    """A longer value is replaced by a mark, which makes the column unclear."""
 
     @property
     def separator(self) -> str:
-        return "\x01" if self.is_quick else f"\x01{_UNLIKELY}"
+        return "\x01" if self.is_quick else f"\x01{_NULL}"
 
     def sql(self, name: str) -> str:
-        if self.field.has_any_length:
-            return f"string_agg(coalesce({name}, '{_UNLIKELY}'), '{self.separator}') filter (where fits)"
-        values = f"string_agg({_SENT_BY[self.field.type]}({name}), null)"
+        if self.field.type in (pa.string(), pa.binary()):
+            value = f"coalesce({name}{'::text' if self.field.is_short else ''}, '{_NULL}')"
+            if self.field.has_any_length and self.max_bytes is not None:
+                too_long = f"'{_TOO_LONG}{self.separator}'"
+                value = f"case when octet_length({name}) > {self.max_bytes:d} then {too_long} else {value} end"
+            return f"string_agg({value}, '{self.separator}')"
+        values = f"string_agg({_SENT_AS[self.field.type].format(name)}, null)"
         flags = f"string_agg(case when {name} is null then bytea '0' else '1' end, null)"
         return values if self.is_quick else f"{flags} || coalesce({values}, '')"
 
     def is_clear(self, data: bytes, rows: int) -> bool:
         """It is not if a value holds the separator, or if there is no telling which values are NULL."""
+        if self.field.is_short:
+            return True
         if self.field.has_any_length:
             return not rows or stringzilla.count(data, self.separator) == rows - 1
         return not self.is_quick or len(data) == rows * max(1, self.field.type.bit_width // 8)
 
     def split(self, data: bytes, rows: int) -> pa.Array:
-        kind, null = self.field.type, _UNLIKELY.encode()
+        kind, null = self.field.type, _NULL.encode()
         if not rows:
             return pa.array([], kind)
-        if self.field.has_any_length:
+        if kind in (pa.string(), pa.binary()):
             values = pc.split_pattern(as_array(data), self.separator).values
             return (keep(values, pc.not_equal(values, null)) if stringzilla.contains(data, null) else values).view(kind)
         if self.is_quick:
@@ -280,8 +301,10 @@ def _fixed(data: memoryview, kind: pa.DataType) -> pa.Array:
     if pa.types.is_temporal(kind):  # the two extremes stand for infinity, and stay
         shift = _DAYS_TO_2000 if kind == pa.date32() else _DAYS_TO_2000 * 86_400_000_000
         most = 2 ** (kind.bit_width - 1) - 1
-        is_finite = pc.and_(pc.greater(values, -most), pc.less(values, most))
-        values = pc.if_else(is_finite, pc.add(values, pa.scalar(shift, values.type)), values)
+        shifted = pc.add(values, pa.scalar(shift, values.type))
+        if max(map(abs, bounds(values))) >= most:
+            shifted = pc.if_else(pc.and_(pc.greater(values, -most), pc.less(values, most)), shifted, values)
+        values = shifted
     return values.view(kind)
 
 

@@ -27,10 +27,12 @@ class Field(NamedTuple):
 
     sql: str
     type: pa.DataType = pa.string()
+    is_short: bool = False
+    """It arrives as text, but is a number of a few digits."""
 
     @property
     def has_any_length(self) -> bool:
-        return self.type in (pa.string(), pa.binary())
+        return self.type in (pa.string(), pa.binary()) and not self.is_short
 
 
 class Fetched(NamedTuple):
@@ -168,7 +170,7 @@ class SqlSource(ABC):
     def fetch(self, fields: Sequence[Field], query: Query) -> list[Fetched]: ...
 
     def fetch_if_small(self, fields: Sequence[Field], query: Query, max_row_bytes: int) -> list[Fetched] | None:
-        """Return None if a row may be larger. A server that can tell spares a round trip for the sizes."""
+        """Return None if the rows may be larger on average. A server that can tell spares a query for the sizes."""
         return None
 
     def typed(self, column: Column, values: pa.Array) -> Typed:

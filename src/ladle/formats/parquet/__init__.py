@@ -12,15 +12,15 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ladle.errors import BadFile
+from ladle.formats.arrow_locations import BatchLocations
+from ladle.formats.arrow_values import is_variant, spell_intervals, to_column
 from ladle.formats.base import RAISE_MAX_RECORD, Chunk, Content, Cursor, Reader, Records
 from ladle.formats.flattening import Flattening
 from ladle.formats.parquet.column_groups import needs_nanoseconds, read_row_group
 from ladle.formats.parquet.flatten import column_names, leaves, no_rows
-from ladle.formats.parquet.locations import BatchLocations
 from ladle.formats.parquet.pages import ColumnChunk
 from ladle.formats.parquet.plan import Plan, Planner
 from ladle.formats.parquet.read_ahead import BUFFER_BYTES, LimitedReadAhead
-from ladle.formats.parquet.values import is_variant, spell_intervals, to_column
 from ladle.formats.spool import spooling
 from ladle.messages import Value, Way
 from ladle.options import Options

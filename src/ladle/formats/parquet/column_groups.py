@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ladle.formats.parquet.values import plain
+from ladle.formats.arrow_values import plain
 from ladle.formats.spool import spool
 
 _TOP_ROWS = 256

@@ -6,8 +6,8 @@ from itertools import islice
 import pyarrow as pa
 
 from ladle.errors import BadFile
+from ladle.formats.arrow_values import is_variant
 from ladle.formats.flattening import KEEP_WHOLE, Flattening, Path, clash, column_name
-from ladle.formats.parquet.values import is_variant
 from ladle.schema.names import MAX_COLUMNS, fold, header_names
 
 

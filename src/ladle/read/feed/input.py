@@ -18,10 +18,10 @@ from xxhash import xxh3_64_hexdigest
 
 from ladle.checkpoints import Checkpoint, Match, Position, Status, digest_of
 from ladle.errors import BadFile, Refused, UsageError
+from ladle.formats.arrow_locations import BatchLocations
 from ladle.formats.base import Chunk, Content, Cursor, Records
 from ladle.formats.flattening import Flattening
 from ladle.formats.json import LinesReader
-from ladle.formats.parquet.locations import BatchLocations
 from ladle.home import home
 from ladle.messages import Option, Way
 from ladle.options import FROM_TABLE, READING, USAGES, Options

@@ -177,8 +177,11 @@ def _hashes(page: Page) -> list[str]:
 def _streams(values: pa.Array) -> tuple[memoryview, memoryview]:
     """Return the bytes of the values, and bytes that tell their borders and their NULLs."""
     if values.type in (pa.string(), pa.binary()):
-        text = text_of(values.drop_null())
-        return text, _bytes_of(pc.binary_length(values).fill_null(-1))
+        text, lengths = text_of(values), pc.binary_length(values)
+        if not values.null_count:
+            return text, _bytes_of(lengths)
+        nulls_have_bytes = len(text) != pc.sum(lengths).as_py()
+        return text_of(values.drop_null()) if nulls_have_bytes else text, _bytes_of(lengths.fill_null(-1))
     present = values.drop_null()
     present = present.cast(pa.uint8()) if values.type == pa.bool_() else present
     return _bytes_of(present), _bytes_of(values.is_null().cast(pa.uint8()))

@@ -114,7 +114,7 @@ class Pager:
         self._all_fields = list(dict.fromkeys([*self._fields, *(step.key.field for step in order.steps)]))
         long = (column for column, field in zip(columns, self._fields, strict=True) if field.has_any_length)
         self._sizes = [f"coalesce({source.size_of(column)}, 0)" for column in long]
-        self._least_row_bytes = _CELL_BYTES * len(self._fields)
+        self._least_row_bytes = sum(_FIRST_TEXT_BYTES if field.is_short else _CELL_BYTES for field in self._fields)
         self._row_bytes: float = self._least_row_bytes + _FIRST_TEXT_BYTES * len(self._sizes)
         """A guess for the next rows."""
         self._widest_bytes, options = 0, source.connection.options

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from ladle.destinations.sql.source import SqlSource
 from ladle.errors import BadFile
+from ladle.formats.arrow_locations import BatchLocations
+from ladle.formats.arrow_values import to_column
 from ladle.formats.base import Records
-from ladle.formats.parquet.locations import BatchLocations
-from ladle.formats.parquet.values import to_column
 from ladle.messages import Value, Way
 from ladle.schema.columns import Column
 from ladle.schema.origin import Origin

@@ -1,4 +1,7 @@
-"""From the types that Parquet holds to those that the engine takes. What is nested becomes JSON."""
+"""From Arrow's types, as Parquet files, tables and programs hold them, to those that the engine takes.
+
+What is nested becomes JSON.
+"""
 
 import struct
 from binascii import b2a_base64

@@ -1,8 +1,8 @@
-"""Where the rows of a Parquet chunk came from: their numbers, and each as a JSON object."""
+"""Where the rows of an Arrow batch came from: their numbers, and each as a JSON object."""
 
 import pyarrow as pa
 
-from ladle.formats.parquet.values import to_json
+from ladle.formats.arrow_values import to_json
 
 _JSON_ROWS = 128
 """Rows that are converted to JSON at once, which costs little more than one row."""
