@@ -12,6 +12,7 @@ from ladle.errors import BadFile, Refused, SourceError, Stopped
 from ladle.options import Options
 from ladle.read.table.paging import Pager, Place
 from ladle.read.table.source import TableSource
+from tests.contract.places import MySQL
 from tests.contract.test_table_sources import copy, insert, load, make, read, rows_of  # noqa: F401
 from tests.support.databases import Db, Listener
 from tests.support.postgres import Midway, as_new_role, until
@@ -172,6 +173,21 @@ def test_a_date_in_the_future_hides_no_later_change_from_an_upsert(sqlite, copy)
     insert(sqlite, [(3, "2024-01-02")])
     load(sqlite, copy, **options)
     assert copy.ids() == [1, 2, 3]
+
+
+@pytest.mark.parametrize("kind", ["date", "timestamp"])
+def test_a_date_in_the_future_hides_no_new_row_from_an_append(db, copy, kind):
+    today, kind = date.today().isoformat(), "datetime" if kind == "timestamp" and isinstance(db, MySQL) else kind
+    make(db, f"id integer primary key, day {kind}", [(1, "2024-01-01"), (2, "2024-01-02"), (3, "2900-01-01")])
+    load(db, copy, since="day")
+    insert(db, [(4, "2900-01-02")])
+    assert load(db, copy, since="day").counts.written == 1
+    db.sql("delete from s where id = 1")
+    insert(db, [(5, today)])
+    with pytest.raises(Refused, match="--mode add-missing"):
+        load(db, copy, since="day")
+    load(db, copy, since="day", mode="add-missing", key="id")
+    assert copy.ids() == [1, 2, 3, 4, 5]
 
 
 def test_reading_ends_although_rows_keep_coming(sqlite):

@@ -263,7 +263,7 @@ def test_postgres_holds_no_transaction_and_survives_a_lost_connection(postgres, 
     sessions = "from pg_stat_activity where application_name like 'ladle source%'"
 
     def interfere():
-        until(lambda: postgres.column(f"select state {sessions}") == ["idle"])
+        until(lambda: set(postgres.column(f"select state {sessions}")) == {"idle"})
         postgres.sql(f"select pg_terminate_backend(pid) {sessions}", "delete from s where id in (0, 4999)")
 
     load(postgres, copy, watcher=Midway(interfere), memory="180MB")

@@ -9,6 +9,8 @@ from ladle.units import MB
 
 _JEMALLOC = "narenas:1,tcache:false,dirty_decay_ms:-1,muzzy_decay_ms:0,background_thread:false"
 """One arena, which keeps its freed pages for the next batch. The load decides when to release them."""
+_UNUSED_MODULES = ("numpy", "pandas", "pyarrow._azurefs", "pyarrow._gcsfs", "pyarrow._hdfs", "pyarrow._s3fs")
+"""pyarrow imports these where it finds them, at a cost in time and memory."""
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
@@ -24,8 +26,8 @@ def prepare(folder: str, *, runs_user_code: bool) -> None:
         sys.setswitchinterval(0.0001)  # a transform holds the interpreter, and the writer needs it often and briefly
         with suppress(OSError):
             os.chdir(folder)
-    else:  # pyarrow imports these where it finds them, at a cost in time and memory
-        sys.modules.update(dict.fromkeys(("numpy", "pandas")))  # type: ignore[arg-type]
+    else:
+        sys.modules.update(dict.fromkeys(_UNUSED_MODULES))  # type: ignore[arg-type]
 
 
 def _tune_allocators() -> None:

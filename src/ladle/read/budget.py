@@ -16,8 +16,8 @@ _HISTORY_DRIVER_BYTES = 26 * MB
 """What the supervisor takes besides, for a history in PostgreSQL."""
 _SHARE = 0.76
 """The part of the memory that ladle plans for. The rest is the user's, for a transform."""
-_COPIES = 2.2
-"""A batch in flight is held as text and as Arrow columns. The form that the database takes may be one more."""
+_ARROW_COPIES = 1.2
+"""A batch in flight is held as Arrow columns. Its text, and the form that the database takes, may each be one more."""
 _CUTTING_COPIES, _PARSING_COPIES = 2, 2.5
 """The copies that the splitter and each parser make and drop again, and the gaps that they leave."""
 _COPIES_OF_A_LARGE_RECORD = 6
@@ -37,7 +37,10 @@ class Budget:
     memory: int
 
     @classmethod
-    def plan(cls, options: Options, fixed_bytes: int, writers: int = 1, encoded: bool = True) -> "Budget":
+    def plan(
+        cls, options: Options, fixed_bytes: int, writers: int = 1, encoded: bool = True, parsed: bool = True
+    ) -> "Budget":
+        """An input that is not `parsed` comes as columns, so its batches have no text."""
         fixed_bytes += SUPERVISOR_BYTES + (_HISTORY_DRIVER_BYTES if os.environ.get("LADLE_DATABASE_URL") else 0)
         free = options.memory - fixed_bytes
         if free < (least := 128 * _MIN_BATCH_BYTES):
@@ -50,8 +53,8 @@ class Budget:
         usable = max(options.memory * _SHARE - fixed_bytes, free / 3)
         cores = max(2, _cores()) + 1 - writers  # a writer does its own encoding
         parsers = max(1, min(cores, _MAX_PARSERS, int(usable // (24 * MB)) + 1))
-        held = _COPIES + 1 if encoded else _COPIES
-        copies = (parsers + max(writers, 1)) * held + _CUTTING_COPIES + parsers * _PARSING_COPIES
+        held = _ARROW_COPIES + (1 if parsed else 0) + (1 if encoded else 0)
+        copies = (parsers + max(writers, 1)) * held + _CUTTING_COPIES + parsers * (_PARSING_COPIES if parsed else 1)
         batch = max(_MIN_BATCH_BYTES, min(int(usable / copies), _MAX_BATCH_BYTES))
         return cls(min(batch, options.batch_size or batch), parsers, free, options.memory)
 

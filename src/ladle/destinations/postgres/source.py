@@ -10,7 +10,7 @@ from array import array
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import psycopg
 import pyarrow as pa
@@ -119,13 +119,18 @@ class _Connection(PostgresConnection):
 
 
 class PostgresSource(SqlSource):
-    connection_class, nulls_first = _Connection, False
+    connection_class, nulls_first, sends_columns = _Connection, False, True
     connection: _Connection
 
     def __init__(self, address: Address, options: Options, waiting: Waiting) -> None:
         settings = {"target_session_attrs": "any", **address.settings}  # a standby will do
         super().__init__(replace(address, settings=settings), options, waiting)
         self._settings, self._unclear, self._is_warm = [*_SETTINGS], set[Field](), False
+
+    def sibling(self) -> Self:
+        other = super().sibling()
+        other._settings, other._unclear = self._settings, set(self._unclear)
+        return other
 
     def describe(self, name: TableName) -> Table | None:
         table: Relation | None = self.catalog.describe(name)

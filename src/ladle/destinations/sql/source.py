@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import pyarrow as pa
 
@@ -84,6 +84,8 @@ class SqlSource(ABC):
     """Where the database's indexes have NULL."""
     sorts_by_index: ClassVar[bool] = True
     may_read_ahead: ClassVar[bool] = True
+    sends_columns: ClassVar[bool] = False
+    """Rows never become Python objects. So pages can be larger, and a second connection makes reading quicker."""
     max_page_rows: ClassVar[int] = sys.maxsize
     held_bytes = 16 * MB
     """The memory that it takes in a process which has another database's driver already."""
@@ -97,6 +99,10 @@ class SqlSource(ABC):
     def beside_a_program(cls) -> "type[SqlSource]":
         """Return the class to read with while a user's code, in this process, may work on the same database."""
         return cls
+
+    def sibling(self) -> Self:
+        """Return another connection that reads the same table."""
+        return type(self)(self.connection.address, self.connection.options, self.connection.waiting)
 
     def close(self) -> None:
         self.connection.close()

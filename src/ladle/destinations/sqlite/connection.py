@@ -47,13 +47,9 @@ _STEP_FAILED = ("Failed to reset statement: ", "failed to execute query: ")
 class SQLiteConnection(SqlConnection):
     dialect = SQLiteDialect()
     resident_bytes = 92 * MB  # with the page cache
+    _next_step_beside_a_program = "Close that connection first."
 
     def open(self, resources: ExitStack) -> None:
-        if resources.enter_context(sharing(Path(str(self.address.path)))):
-            raise DestinationError(
-                f"This program has {self.address.shown} open with another connection, in a transaction or in WAL mode."
-                " Close that connection first, since the two cannot see each other's locks."
-            )
         self._connect(resources, str(self.address.path))
         for setting in _SETTINGS:
             self.execute(f"pragma {setting}")
@@ -63,6 +59,11 @@ class SQLiteConnection(SqlConnection):
             resources.callback(self._delete_journal)
 
     def _connect(self, resources: ExitStack, place: str) -> None:
+        if resources.enter_context(sharing(Path(str(self.address.path)))):
+            raise DestinationError(
+                f"This program has {self.address.shown} open with another connection, in a transaction or in WAL mode."
+                f" The two cannot see each other's locks. {self._next_step_beside_a_program}"
+            )
         database = resources.enter_context(self._with_retries(lambda: adbc_driver_sqlite.connect(place)))
         self._session = resources.enter_context(self._with_retries(lambda: adbc.AdbcConnection(database)))
 

@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 from ladle.destinations.base import Table, TableName
 from ladle.destinations.sql.source import Fetched, Field, Query, SortKey, SqlSource, Typed, chained, grouped
 from ladle.destinations.sqlite.connection import SQLiteConnection
-from ladle.destinations.sqlite.sharing import sharing
 from ladle.errors import DestinationError
 from ladle.schema.cells import all_match, keep, per_distinct
 from ladle.schema.columns import DATETIMES, Column, Kind
@@ -34,16 +33,13 @@ _HAS_ROWID = "select 1 from pragma_table_list(?) where type = 'table' and not wr
 
 
 class ReadOnlyConnection(SQLiteConnection):
+    _next_step_beside_a_program = "Close that connection first, or read the table with ladle.read."
+
     @property
     def uri(self) -> str:
         return f"{Path(str(self.address.path)).as_uri()}?mode=ro"
 
     def open(self, resources: ExitStack) -> None:
-        if resources.enter_context(sharing(Path(str(self.address.path)))):
-            raise DestinationError(
-                f"This program has {self.address.shown} open with another connection, whose locks a load cannot see."
-                " Close that connection first, or read the table with ladle.read."
-            )
         self._connect(resources, self.uri)
 
     def table(self, sql: str) -> pa.Table:

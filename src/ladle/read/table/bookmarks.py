@@ -1,9 +1,11 @@
 """How far a table has been read, and which rows come next. A position's state holds a bookmark as JSON."""
 
+import re
 from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
 from itertools import chain, repeat
 
 import pyarrow as pa
@@ -101,6 +103,8 @@ class Bookmark:
     """The row with the lowest value, as the last run found it."""
     version: TableVersion | None = None
     """The table's, with a digest for its columns."""
+    recent: tuple[str, int] | None = None
+    """Where the highest value is a date in the future: the day before the run, and the rows between the two."""
 
     def extended(self, page: Page, *, since: bool) -> "Bookmark":
         if not since:
@@ -114,6 +118,18 @@ class Bookmark:
     def with_first_row(self, pager: Pager, max_bytes: int) -> "Bookmark":
         page = next(pager.pages(Place([None]), max_bytes), None)
         return replace(self, first=Stretch().extended(page[:1], page[:1].values)) if page else self
+
+    def at_the_end(self, pager: Pager) -> "Bookmark":
+        highest = self.last and self.last.value
+        if not (highest and is_future(highest)):
+            return replace(self, ended=True, recent=None)
+        yesterday = ("t" if highest.startswith("t") else "") + _day(-1)
+        return replace(self, ended=True, recent=(yesterday, pager.count_between(yesterday, highest)))
+
+    def hides_new_rows(self, pager: Pager) -> bool:
+        """Return whether rows have arrived below a date in the future."""
+        highest = self.last and self.last.value
+        return bool(self.recent and highest and pager.count_between(self.recent[0], highest) > self.recent[1])
 
     def has_started_over(self, pager: Pager, max_bytes: int, version: TableVersion | None) -> bool:
         """Return whether the table starts as low as it did but with another row, and is rebuilt or ends too early.
@@ -165,6 +181,16 @@ class Bookmark:
             return self
         nulls, last = again(self.nulls), self.last and again(self.last)
         return replace(self, nulls=nulls, last=last, ended=False) if nulls and bool(last) == bool(self.last) else None
+
+
+def is_future(value: str | None) -> bool:
+    """Return whether a key is a date that no time zone has reached. SQLite's has a letter before it."""
+    found = re.match(r"t?(infinity$|\d{4}-\d\d-\d\d(?!.*BC))", value or "")
+    return bool(found and found[1] > _day(1))
+
+
+def _day(from_today: int) -> str:
+    return f"{datetime.now(UTC) + timedelta(days=from_today):%Y-%m-%d}"
 
 
 def _hashes(page: Page) -> list[str]:

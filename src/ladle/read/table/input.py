@@ -1,12 +1,10 @@
 """A table as an input. A cursor counts rows, and its state is a bookmark."""
 
 import json
-import re
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import msgspec
@@ -18,13 +16,15 @@ from ladle.errors import ConnectionLost, DestinationError, Refused, SourceError
 from ladle.formats.base import Cursor, Layout
 from ladle.messages import Option, Text, Way
 from ladle.options import Options
+from ladle.read.budget import Budget
 from ladle.read.input import Input, InputChunk
 from ladle.read.live import LiveInput
-from ladle.read.table.bookmarks import MAX_TIES, Bookmark, Stretch
+from ladle.read.table.bookmarks import MAX_TIES, Bookmark, Stretch, is_future
 from ladle.read.table.paging import Page, Pager, Place
 from ladle.read.table.read_ahead import read_ahead
 from ladle.read.table.records import PageParser
 from ladle.read.table.source import TableSource, as_source_errors, named_columns, read_columns
+from ladle.read.table.stripes import Stripes
 from ladle.units import KB, MB
 
 _PEEK_BYTES = 64 * KB
@@ -32,6 +32,8 @@ _MAX_CHUNKS_IN_FLIGHT = 32
 _KEPT_BYTES = 56 * MB
 """For the supervisor and the batches, before any memory is spare."""
 _MAX_SPARE_BYTES = 64 * MB
+_MAX_PAGE_BYTES = 4 * MB
+"""A server takes longer for each row of a larger page."""
 
 
 class _TableLayout(Layout):
@@ -60,8 +62,8 @@ class TableInput(LiveInput):
     def _notes(self, table: Table) -> Iterator[str]:
         if self._database.hides_rows(table):
             yield f"Row security is on for {self.name}, so only the rows that this user may see are read."
-        if self._options.since and _is_future(self._pager.highest()):
-            result = "misses new rows before it" if self._options.mode == "append" else "has to read all rows"
+        if self._options.since and is_future(self._pager.highest()):
+            result = "refuses new rows before it" if self._options.mode == "append" else "has to read all rows"
             yield Text(
                 f"{self.name} has a date in the future in its column of ",
                 Option("since"),
@@ -92,6 +94,12 @@ class TableInput(LiveInput):
         """The memory for reading further ahead, of which a tight limit leaves none."""
         free = self._options.memory - self._resident_bytes - self._driver_bytes - _KEPT_BYTES
         return min(max(0, free) // 8, _MAX_SPARE_BYTES)
+
+    def budget(self, writers: int = 1, encoded: bool = True) -> Budget:
+        if not self._database.sends_columns:
+            return super().budget(writers, encoded)
+        budget = Budget.plan(self._options, self._resident_bytes + self.overhead_bytes, writers, encoded, parsed=False)
+        return replace(budget, batch_bytes=min(budget.batch_bytes, _MAX_PAGE_BYTES))
 
     def describe(self) -> Mapping[str, str]:
         return {"format": "table", "order": ", ".join(self._order.names)}
@@ -142,8 +150,8 @@ class TableInput(LiveInput):
         since, mark = bool(self._options.since), self._bookmark(start)
         if since:
             mark = self._rewound(mark, batch_bytes).with_first_row(self._pager, _PEEK_BYTES)
-        pages = mark.pages_since(self._pager, batch_bytes) if since else self._pager.pages(mark.whole.end, batch_bytes)
-        with closing(read_ahead(pages, batch_bytes + self._spare_bytes)) as ahead:
+        pages = self._pages(mark, batch_bytes)
+        with closing(pages), closing(read_ahead(pages, batch_bytes + self._spare_bytes)) as ahead:
             for page in ahead if self._database.may_read_ahead else pages:
                 before, mark = mark, mark.extended(page, since=since)
                 if (new_rows := before.new_rows(page) if since else None) != []:
@@ -155,7 +163,15 @@ class TableInput(LiveInput):
         if self._is_rebuilt_since(self._read_version()):
             raise self._changed_meanwhile()
         if since or not start.offset:  # it marks the end, and gives even an empty table its columns
-            yield self._chunk(start, self._pager.no_rows(), replace(mark, ended=since))
+            yield self._chunk(start, self._pager.no_rows(), mark.at_the_end(self._pager) if since else mark)
+
+    def _pages(self, mark: Bookmark, batch_bytes: int) -> Generator[Page, None, None]:
+        if self._options.since:
+            yield from mark.pages_since(self._pager, batch_bytes)
+        elif self._database.sends_columns and self._pager.has_integer_key and self._spare_bytes >= batch_bytes:
+            yield from Stripes(self._pager, self._database, batch_bytes).pages(mark.whole.end)
+        else:
+            yield from self._pager.pages(mark.whole.end, batch_bytes)
 
     def _chunk(self, start: Position, page: Page, after: Bookmark, new_rows: list[int] | None = None) -> InputChunk:
         self._recent.append((start, replace(page, columns=[])))
@@ -223,9 +239,21 @@ class TableInput(LiveInput):
         return Match.SAME if appends and not self.has_more(load.position, _PEEK_BYTES) else Match.LONGER
 
     def _can_continue_since(self, position: Position) -> bool:
-        last = self._bookmark(position).last
-        hides_changes = self._options.mode != "append" and last and _is_future(last.value)
-        return not hides_changes and not self._has_started_over(position)
+        mark, appends = self._bookmark(position), self._options.mode == "append"
+        if self._has_started_over(position) or (not appends and mark.last and is_future(mark.last.value)):
+            return False
+        with as_source_errors():
+            hides_rows = mark.hides_new_rows(self._pager)
+        if hides_rows and appends:
+            raise Refused(
+                f"{self.name} has new rows whose {self._options.since} lies before a date in the future that the last"
+                " run loaded, so an append would miss them. Fix that date in the source, and use ",
+                Way("mode", "add-missing"),
+                " with ",
+                Option("key"),
+                ".",
+            )
+        return not hides_rows
 
     def _has_started_over(self, position: Position) -> bool:
         with as_source_errors():
@@ -239,9 +267,3 @@ class TableInput(LiveInput):
 
         with as_source_errors():
             return self._bookmark(position).whole.is_start_of(pages())
-
-
-def _is_future(value: str | None) -> bool:
-    """Return whether a key is a date that no time zone has reached. SQLite's has a letter before it."""
-    found = re.match(r"t?(infinity$|\d{4}-\d\d-\d\d(?!.*BC))", value or "")
-    return bool(found and found[1] > f"{datetime.now(UTC) + timedelta(days=1):%Y-%m-%d}")

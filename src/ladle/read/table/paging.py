@@ -129,6 +129,12 @@ class Pager:
     def may_repeat(self) -> bool:
         return self._order.may_repeat
 
+    @property
+    def has_integer_key(self) -> bool:
+        """Whether the order is that of one integer column with an index, in which each row has its own value."""
+        first, *others = self._order.steps
+        return not (others or first.is_nullable) and pa.types.is_integer(first.key.field.type)
+
     def pages(self, after: Place, max_bytes: int, *, fixed: int = 0) -> Iterator[Page]:
         """Yield the rows after that place which share its first `fixed` values. If it has no more, those are all."""
 
@@ -145,6 +151,12 @@ class Pager:
         except StuckCursor:
             raise self._unfit_order("the database does not compare their values as it sorts them") from None
 
+    def stripe(self, source: SqlSource, keys: range, limit: int, room: int) -> Page | None:
+        """Return the first rows with those keys, by way of any connection, or None if they may not fit."""
+        within = _Range([], f"{self._order.steps[0].key.sql} between {keys[0]:d} and {keys[-1]:d}")
+        found = source.fetch_if_small(self._all_fields, self._query(within, limit), self._max_row_bytes(room, limit))
+        return self._page(found, Place([str(keys[0] - 1)])) if found else None
+
     def no_rows(self) -> Page:
         """Return an empty page. That takes a query, which shows that the table may be read in this order."""
         return self._page(self._source.fetch(self._all_fields, self._query(_Range([]), 0)), Place([]))
@@ -154,6 +166,13 @@ class Pager:
         step = self._order.steps[0]
         rows = f"{self._from} where {self._compared(step, operator, value)} order by {step.key.sql} limit 1"
         return bool(self._source.query("1", Query(rows)))
+
+    def count_between(self, least: str, beyond: str) -> int:
+        """Count the rows whose first value in the order is from `least` on, and lower than `beyond`."""
+        step = self._order.steps[0]
+        within = f"{self._compared(step, '>=', least)} and {self._compared(step, '<', beyond)}"
+        [(count,)] = self._source.query("count(*)", Query(f"{self._from} where {within}"))
+        return int(count)
 
     def highest(self) -> str | None:
         """Return the first value of the order's last row."""
@@ -219,7 +238,7 @@ class Pager:
         limit = max(1, min(int(0.9 * room / self._row_bytes), self._source.max_page_rows))
         limit = min(limit, rows.most or limit)
         first = self._narrowed(rows, limit)
-        max_row_bytes = min(_MAX_OVERSHOOT * room // limit, self._max_record)
+        max_row_bytes = self._max_row_bytes(room, limit)
         found = None
         if self._widest_bytes < max_row_bytes:
             found = self._source.fetch_if_small(self._all_fields, self._query(first, limit), max_row_bytes)
@@ -232,6 +251,9 @@ class Pager:
         self._row_bytes = max(page.nbytes / len(page), self._row_bytes / _MAX_GROWTH)
         ends_ties = len(page) < limit and bool(rows.leading and rows.leading.column)
         return replace(self._respelled(page, rows), ends_ties=ends_ties), len(page) < limit and first == rows
+
+    def _max_row_bytes(self, room: int, limit: int) -> int:
+        return min(_MAX_OVERSHOOT * room // limit, self._max_record)
 
     def _narrowed(self, rows: _Range, limit: int) -> _Range:
         """Return little more than the first rows, where sorting all that follow would cost too much."""

@@ -1,0 +1,72 @@
+"""Reads a table on two connections, since one server process cannot make pages as fast as ladle takes them.
+
+A page starts where the one before it ends, which is known only once that has come. But where the key is one integer,
+the last page suggests how wide a range of keys will fill the next ones. Such a range is a stripe.
+"""
+
+from collections.abc import Generator
+from contextlib import ExitStack, closing, suppress
+from functools import partial
+from itertools import islice
+from queue import SimpleQueue
+
+from ladle.bounded import map_threads
+from ladle.destinations.sql.source import SqlSource
+from ladle.errors import DestinationError
+from ladle.read.table.paging import Page, Pager, Place
+
+_FIRST_PAGES, _MAX_PAGES_BETWEEN_TRIES = 2, 256
+_WORTHWHILE_STRIPES = 4
+
+
+class Stripes:
+    def __init__(self, pager: Pager, source: SqlSource, max_bytes: int) -> None:
+        self._pager, self._source, self._max_bytes = pager, source, max_bytes
+        self._open, self._has_asked = ExitStack(), False
+        self._idle = SimpleQueue[SqlSource]()
+        self._idle.put(source)
+
+    def pages(self, after: Place) -> Generator[Page, None, None]:
+        """Yield the rows after that place. Plain pages cross what stripes cannot: a gap, a crowd of keys, the end."""
+        plain_pages = _FIRST_PAGES
+        with self._open:
+            while True:  # ends with the table
+                page = None
+                for page in islice(self._pager.pages(after, self._max_bytes), plain_pages):
+                    yield page
+                if not page or page.is_last:
+                    return
+                after, taken = page.end, 0
+                with closing(self._like(page)) as stripes:
+                    del page
+                    for stripe in stripes:
+                        after, taken = stripe.end, taken + 1
+                        yield stripe
+                # A try that ends early has fetched stripes for nothing.
+                plain_pages = 1 if taken >= _WORTHWHILE_STRIPES else min(2 * plain_pages, _MAX_PAGES_BETWEEN_TRIES)
+
+    def _like(self, page: Page) -> Generator[Page, None, None]:
+        """Yield the stripes that follow the page, for as long as they hold about as many rows."""
+        first, last, rows = page.keys[0][0].as_py(), page.keys[0][-1].as_py(), len(page)
+        del page
+        width, limit = last - first + 1, rows + rows // 4 + 1
+        # Beyond the table's present end, a later stripe could have new rows that an earlier one came too soon for.
+        end = int(self._pager.highest() or last)
+        ranges = (range(start, start + width) for start in range(last + 1, end - width, width))
+        with closing(map_threads(partial(self._fetch, limit), ranges, limit=2)) as stripes:
+            for stripe in stripes:
+                if stripe:
+                    yield stripe
+                if not stripe or not rows // 2 < len(stripe) < limit:
+                    return
+
+    def _fetch(self, limit: int, keys: range) -> Page | None:
+        if self._idle.empty() and not self._has_asked:
+            self._has_asked = True
+            with suppress(DestinationError):  # the server has no room for it, so the first one does all
+                self._idle.put(self._open.enter_context(closing(self._source.sibling())))
+        source = self._idle.get()
+        try:
+            return self._pager.stripe(source, keys, limit, self._max_bytes)
+        finally:
+            self._idle.put(source)

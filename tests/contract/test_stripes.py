@@ -1,0 +1,75 @@
+"""A PostgreSQL table with an integer key, which is read on two connections."""
+
+import random
+from itertools import accumulate, islice
+
+import pytest
+
+from ladle.errors import Stopped
+from ladle.read.table.paging import Place
+from ladle.read.table.stripes import Stripes
+from tests.contract.test_odd_tables import pager_of
+from tests.contract.test_table_sources import copy, insert, load, make  # noqa: F401
+from tests.support.databases import Listener
+from tests.support.postgres import as_new_role, until
+
+PAGE_BYTES = 2000
+
+
+def pages_of(db):
+    database, pager = pager_of(db)
+    with database as source:
+        yield from Stripes(pager, source, PAGE_BYTES).pages(Place([]))
+
+
+def keys_of(pages):
+    return [key for page in pages for key in page.keys[0].to_pylist()]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_each_row_comes_once_and_in_order_however_keys_and_sizes_are_spread(postgres, seed):
+    dice, steps, sizes = random.Random(seed), [], []
+    for _ in range(12):
+        most, size = dice.choice([1, 1, 3, 10**6]), dice.choice([1, 1, 30, 3000])
+        steps += [dice.choice([1, 10**15]), *(dice.randint(1, most) for _ in range(dice.randrange(600 // size + 9)))]
+        sizes += [size] * (len(steps) - len(sizes))
+    keys, notes = [*accumulate(steps, initial=-(2**63)), 2**63 - 1], ["x" * size for size in (1, *sizes, 1)]
+    make(postgres, "id bigint primary key, note text", list(zip(keys, notes, strict=True)))
+    pages = list(pages_of(postgres))
+    assert keys_of(pages) == keys
+    assert all(len(page) == 1 or page.nbytes < 3 * PAGE_BYTES for page in pages)
+
+
+def test_rows_that_are_added_at_the_end_meanwhile_leave_no_hole(postgres):
+    make(postgres, "id smallint primary key", [(key,) for key in range(3000)])
+    keys, added = [], 3000
+    for page in pages_of(postgres):
+        keys += keys_of([page])
+        if added < 6000 and keys[-1] > added - 500:
+            insert(postgres, [(key,) for key in range(added, added + 700)])
+            added += 700
+    assert keys == list(range(len(keys)))
+    assert len(keys) >= 3000
+
+
+@pytest.mark.parametrize(("limit", "sessions"), [(1, 1), (9, 2)])
+def test_a_second_connection_is_taken_if_the_server_allows_it(postgres, limit, sessions):
+    make(postgres, "id integer primary key", [(key,) for key in range(20_000)])
+    guest, role = as_new_role(postgres)
+    postgres.sql(f"grant select on s to {role}")
+    pages = pages_of(guest)
+    keys = keys_of([next(pages)])
+    postgres.sql(f"alter role {role} connection limit {limit}")
+    keys += keys_of(islice(pages, 100))
+    until(lambda: postgres.column(f"select count(*) from pg_stat_activity where usename = '{role}'") == [sessions])
+    assert keys + keys_of(pages) == list(range(20_000))
+
+
+def test_a_load_that_is_stopped_between_stripes_continues(postgres, copy):  # noqa: F811
+    make(postgres, "id integer primary key, amount decimal(9,2)", [(3 * key, key / 4) for key in range(3000)])
+    for stop_at in (700, 1900):
+        with pytest.raises(Stopped):
+            load(postgres, copy, watcher=Listener(stop_at))
+    load(postgres, copy)
+    assert copy.sql("select count(distinct id), count(*), sum(amount) from t") == [(3000, 3000, sum(range(3000)) / 4)]
+    assert load(postgres, copy).counts.written == 0
