@@ -60,7 +60,7 @@ def test_a_second_connection_is_taken_if_the_server_allows_it(postgres, limit, s
     pages = pages_of(guest)
     keys = keys_of([next(pages)])
     postgres.sql(f"alter role {role} connection limit {limit}")
-    keys += keys_of(islice(pages, 100))
+    keys += keys_of(islice(pages, 40))
     until(lambda: postgres.column(f"select count(*) from pg_stat_activity where usename = '{role}'") == [sessions])
     assert keys + keys_of(pages) == list(range(20_000))
 
