@@ -40,6 +40,11 @@ def test_each_row_comes_once_and_in_order_however_keys_and_sizes_are_spread(post
     assert all(len(page) == 1 or page.nbytes < 3 * PAGE_BYTES for page in pages)
 
 
+def test_pages_grow_again_after_some_large_rows(postgres):
+    make(postgres, "id integer primary key, note text", [(key, "x" * 150 * (key < 50)) for key in range(3000)])
+    assert len(list(pages_of(postgres))) < 60
+
+
 def test_rows_that_are_added_at_the_end_meanwhile_leave_no_hole(postgres):
     make(postgres, "id smallint primary key", [(key,) for key in range(3000)])
     keys, added = [], 3000

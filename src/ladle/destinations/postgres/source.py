@@ -96,7 +96,7 @@ _NULL, _TOO_LONG = (f"\x02{secrets.token_urlsafe(9)}" for _ in range(2))
 """Marks among text. No table holds them, since each process makes up its own."""
 _MAX_SERVER_OVERSHOOT, _FEW_COLUMNS = 32, 8
 """The server may join a page so many times too large, before it finds that out. Each column gets a share of that."""
-_MAX_SHORT_DIGITS = 38
+_MAX_SHORT_DIGITS = 40
 _DAYS_TO_2000 = 10_957
 """PostgreSQL counts from that year, and Arrow from 1970."""
 
@@ -161,7 +161,7 @@ class PostgresSource(SqlSource):
                 return Field(name, _INTEGERS[column.integers.stop.bit_length() // 8][1])
             case Kind.FLOAT:
                 return Field(name, pa.float32() if column.single else pa.float64())
-            case Kind.DECIMAL if 0 < (column.precision or 0) <= _MAX_SHORT_DIGITS:
+            case Kind.DECIMAL if column.precision and column.precision + abs(column.scale or 0) <= _MAX_SHORT_DIGITS:
                 return Field(name, is_short=True)
             case kind if kind in _TYPES:
                 return Field(name, _TYPES[kind])

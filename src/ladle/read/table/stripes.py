@@ -46,7 +46,7 @@ class Stripes:
                 plain_pages = 1 if taken >= _WORTHWHILE_STRIPES else min(2 * plain_pages, _MAX_PAGES_BETWEEN_TRIES)
 
     def _like(self, page: Page) -> Generator[Page, None, None]:
-        """Yield the stripes that follow the page, for as long as they hold about as many rows."""
+        """Yield the stripes that follow the page, for as long as they are whole and about as large."""
         first, last, rows = page.keys[0][0].as_py(), page.keys[0][-1].as_py(), len(page)
         del page
         width, limit = last - first + 1, rows + rows // 4 + 1
@@ -57,7 +57,7 @@ class Stripes:
             for stripe in stripes:
                 if stripe:
                     yield stripe
-                if not stripe or not rows // 2 < len(stripe) < limit:
+                if not stripe or len(stripe) == limit or stripe.nbytes < self._max_bytes // 2:
                     return
 
     def _fetch(self, limit: int, keys: range) -> Page | None:
