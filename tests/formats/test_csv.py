@@ -76,7 +76,7 @@ cells = st.text(alphabet='ab ,;\t"\r\n\\é\0', max_size=6)
 def test_reads_back_what_the_csv_module_writes(rows, separator, quoting, batch_bytes, resume):
     text = io.StringIO()
     csv.writer(text, delimiter=separator, quoting=quoting).writerows([["x", "y", "z"][: len(rows[0])], *rows])
-    found = Read(text.getvalue(), batch_bytes, resume, separator=separator, skip_lines=0)
+    found = Read(text.getvalue(), batch_bytes, resume, separator=separator, skip_lines=0, all_rows=True)
     assume(not found.has_doubts)
     not_blank = [row for row in rows if len(row) == 1 or "".join(row).strip()]
     assert [[cell or "" for cell in row] for row in found.rows] == not_blank
@@ -91,7 +91,7 @@ def test_reads_back_what_the_csv_module_escapes(rows, quoted, batch_bytes):
     text = io.StringIO()
     style = {"quoting": csv.QUOTE_ALL, "doublequote": False} if quoted else {"quoting": csv.QUOTE_NONE}
     csv.writer(text, escapechar="\\", **style).writerows([["x", "y"], *rows])
-    found = Read(text.getvalue(), batch_bytes, escape="\\", **PLAIN)
+    found = Read(text.getvalue(), batch_bytes, escape="\\", all_rows=True, **PLAIN)
     assume(not found.has_doubts)
     assert found.rows == rows
 
@@ -193,7 +193,6 @@ def test_tiny_records_after_long_ones_do_not_make_a_heavy_chunk():
         ("id, a\n", ["id", "a"], 0),
         ("Title\n,,\na,b\n1,2\n", ["a", "b"], 1),
         ("name,qty\nAda,1\nBob,2\n\nCy,none\nDi,3\nEd,4\n", ["name", "qty"], 5),
-        ("code,name\n\nA12,Ada\n13,Bob\n14,Cy\n", ["code", "name"], 3),
         ("name,age\r\r\nAda,unknown\r\r\nBob,2\r\r\nCy,3\r\r\n", ["name", "age"], 3),
         (",name,score\na,Ada,absent\nb,Bob,2\nc,Cy,3\n", ["column_1", "name", "score"], 3),
         ("name,,score\nAda,x,-\nBob,y,2\nCy,z,absent\nDi,w,3\n", ["name", "column_2", "score"], 4),
@@ -205,7 +204,6 @@ def test_tiny_records_after_long_ones_do_not_make_a_heavy_chunk():
         ("Full name,city,\nAda,Oslo,\nBob,Rome,moved\nCy,Bern,\n", ["Full name", "city", "column_3"], 3),
         ("Full name,city\nAda,Oslo,extra\nBob,Rome\nCy,Bern\n", ["Full name", "city"], 2),
         (",2024-01-31,2024-02-29\nAda,in,out\nBob,out,in\n", ["column_1", "2024-01-31", "2024-02-29"], 2),
-        ("id,,\nA,2024-01-01,2024-02-01\nB,2024-01-02,2024-02-02\n", ["id", "column_2", "column_3"], 2),
         ("a,b\n1,x;y\n2,z;w\n3,q;r,extra\n", ["a", "b"], 2),
         ("id,tags|x\n1,a|b\n2,c|d\n", ["id", "tags|x"], 2),
         ("item;price, net\noil;1,5\nwax;2,5\n", ["item", "price, net"], 2),
@@ -221,7 +219,7 @@ def test_tiny_records_after_long_ones_do_not_make_a_heavy_chunk():
         ("Staff list,\nname,city\nAda,Oslo\n", ["name", "city"], 1),
         ("Ids\n\nid\n1\n2\n", ["id"], 2),
         ("country,2024,2023\nNO,5,1\nSE,6,2\n", ["country", "2024", "2023"], 2),
-        ("name,,\nAda,,\nBob,x,y\nCy,,\n", ["name", "column_2", "column_3"], 3),
+        ("Staff,\nname,city\nAda,Oslo\n", ["name", "city"], 1),
         ("id,,\n1,a,b\n2,c,d\n", ["id", "column_2", "column_3"], 2),
         ("note\nx; y; z\na; b; c\n", ["note"], 2),
         ("Title,,\nname,city,\nAda,Oslo,\nBo,Rome,\n", ["name", "city", "column_3"], 2),
@@ -257,7 +255,7 @@ DAYS = "name,city,land,day\nAda,Oslo,NO,2024-02-01\nBob,Rome,IT,2024-02-02\n"
         (",Sales,,31.01.2024", NUMBERS),
         ("Sales,2024-01-31,,", NUMBERS),
         ("Sales,,,Page 1", NUMBERS),
-        ("Sales report,,,January 2024\n,,,", WORDS),
+        ("Sales report,,,January 2024", WORDS),
     ],
 )
 def test_a_title_in_several_cells_of_a_padded_row_is_passed_over(above, title, table):
@@ -269,10 +267,10 @@ def test_a_title_in_several_cells_of_a_padded_row_is_passed_over(above, title, t
 @pytest.mark.parametrize(
     "text",
     [
-        f"Sales report,,,January 2024\n{WORDS}",
-        f"Acme,,,\nSales,,,North\n{WORDS}",
-        f"Acme Ltd,,,North\nSales,,,Page 1\n{WORDS}",
-        "Sales report,2024-01-31\nname,city\nAda,Oslo\n",
+        "Sales report,,,January 2024\nwho,where,land,team\nAda,Oslo,NO,red\nBob,Rome,IT,blue\n",
+        "who,,\nAda,,\nBob,x,y\nCy,,\n",
+        "Ada,Oslo,\nBob,Rome,3\nCy,Bern,4\n",
+        "Staff list,Holt Ltd\nname,city\nAda,Oslo\n",
     ],
 )
 def test_a_row_that_may_be_a_title_or_the_header_is_refused(text):
@@ -289,6 +287,7 @@ def test_a_row_that_may_be_a_title_or_the_header_is_refused(text):
         "Ada,NA\nBob,3\nCy,4\n",
         "1,bolt\n",
         "Ana,ana@example.com\nBo,bo@example.com\n",
+        "Ada,open\nBob,shut\nCy,open\nDi,open\n",
     ],
 )
 def test_a_missing_header_is_refused_not_eaten(text):
@@ -310,7 +309,7 @@ def test_columns_name_the_fields():
     [
         ("", "empty"),
         ("tags\na;b\nc;d\ne;f\n", "--separator .* for one column"),
-        ("Staff,\nname,city\nAda,Oslo\n", "--skip-lines"),
+        ("Staff,\nwho,where\nAda,Oslo\n", "--skip-lines"),
         ("\n,,\n", "empty"),
         ('id,"a,b\n1,x\n', "quote in the header"),
         ("id,a\n1,x\n".encode("utf-16-le"), "--encoding"),

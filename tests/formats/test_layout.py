@@ -23,6 +23,7 @@ from tests.support.databases import Listener
 
 PARTS = "id,part,qty\n1,bolt,40\n2,nut,15\n3,pin,7\n"
 PEOPLE = "name,city,visits\nAda,Oslo,4\nBob,Rome,5\nCy,Bern,6\n"
+TOWNS = "town,men,women\nOslo,4,15\nBergen,12,43\nBodø,17,33\nMoss,13,39\n"
 MANY_PARTS = "id,part,qty\n" + "".join(f"{number},bolt,{number}\n" for number in range(1, 301))
 MANY_PEOPLE = PEOPLE + "Di Holt,Oslo,5\n" * 297
 
@@ -76,6 +77,12 @@ def ways(path, **options):
         ("payee,day,sum\n" + "Ada,2024-01-31,4\n" * 300, "Gesamtbetrag,,1200\nSource,a survey,\n"),
         (MANY_PEOPLE, ",,\nAverage,all,5\n"),
         ("code,city,visits\n" + "A12,Oslo,4\n" * 300, "Mean,all,4\nDraft,,\n"),
+        (MANY_PEOPLE, "Holt Ltd,,\n"),
+        (MANY_PEOPLE, "Norway,all,1500\n"),
+        (TOWNS, "Norway,46,130\n"),
+        (TOWNS, "Snitt,11.5,32.5\n"),
+        (TOWNS, "Mean,11.5,32.5\nStd. dev.,5.4,12.3\nMin,4,15\nMax,17,43\n"),
+        (TOWNS, ",Net,130\n,VAT,26\n"),
     ],
     ids=lambda text: text[:12],
 )
@@ -119,6 +126,7 @@ def test_a_merged_label_is_in_each_of_its_rows_and_an_amount_in_one(tmp_path):
         ("Area,2022,2023\n" + "North,4,5\n" * 300, ",,\nSector,2020,2021\nFarms,4,5\n"),
         ("name,city,team\n" + "Ada,Oslo,red\n" * 300, "city,name,team\nRome,Bob,red\n"),
         ("name,city,team\n" + "Ada,Oslo,red\n" * 300, ",,\nFirms,,\nCompany,Country,Owner\nAcme,NO,Bob\n"),
+        ("name,city,team\n" + "Ada,Oslo,red\n" * 300, ",,\nVehicle,Plate,Keeper\nVan,AB 123,Ann\n"),
     ],
     ids=lambda text: text[:12],
 )
@@ -126,6 +134,19 @@ def test_a_second_table_is_refused(save, table, rest):
     path, lines = save(table + rest), [line for line in rest.splitlines() if line.strip(",")]
     assert ways(path) == ways(path, batch_bytes=1) == ["skip_footer", "skip_lines", "all_rows"]
     assert len(read(path, skip_footer=len(lines)).rows) == table.count("\n") - 1
+
+
+@pytest.mark.parametrize("rows", [2, 250])
+@pytest.mark.parametrize(("both", "one"), [("bolt,4,,North,7\n", "nut,5,,,\n"), ("bolt,4,,North,7\n", ",,,South,8\n")])
+def test_tables_side_by_side_are_refused(save, both, one, rows):
+    path = save("part,qty,,area,rate\n" + both * rows + one * 3)
+    assert ways(path) == ways(path, batch_bytes=1) == ["exclude", "all_rows"]
+    assert len(read(path, exclude="area,rate").rows) == len(read(path, all_rows=True).rows) == rows + 3
+
+
+def test_an_empty_column_inside_a_table_is_no_fault(save):
+    found = read(save("town,men,,boys\nOslo,4,,1\nRome,5,,\nBern,6,,2\nGraz,3,,\nLyon,2,,\n"))
+    assert (len(found.rows), found.rejects) == (5, [])
 
 
 def test_a_second_table_far_down_touches_nothing(sqlite):
@@ -163,12 +184,12 @@ def test_what_is_set_apart_does_not_depend_on_the_batches(tmp_path_factory, line
 
 @pytest.mark.parametrize(
     ("first", "tail", "rejected"),
-    [("\n", "Holt Ltd,,\n", 1), ("\nHolt Ltd,,\n", "Finance,,\n", 1), ("Ed,Graz,3", "\nZed,,\n", 0)],
+    [("\n", "Holt Ltd,,\nEd,Graz,3\n", 1), ("Ed,Graz,3", "\nZed,,\nFay,Oslo,2\n", 0)],
 )
 def test_a_tail_is_judged_as_in_the_whole_file(sqlite, first, tail, rejected):
     sqlite.load(MANY_PEOPLE + first)
     grown = sqlite.load(MANY_PEOPLE + first + tail)
-    assert (grown.rejected, grown.written) == (rejected, 1 - rejected)
+    assert (grown.rejected, grown.written) == (rejected, 2 - rejected)
 
 
 @pytest.mark.parametrize(
@@ -178,25 +199,28 @@ def test_a_tail_is_judged_as_in_the_whole_file(sqlite, first, tail, rejected):
         PEOPLE + "Total,Lyon,5\n",
         PEOPLE + "Zed,Total,\n",
         PEOPLE + "Dr. Martin L. King Jr.,,\n",
+        PEOPLE + "Oxfam,,\nEd,Graz,3\nFriends of the earth,,\n",
+        MANY_PEOPLE + "Friends of the earth,,\nEd,Graz,3\n",
+        MANY_PEOPLE + "Max,Oslo,5\n",
+        "size,n,kg\nS,1,10\nM,2,20\nL,3,30\n",
+        "name,city,team\n" + "Ada,Oslo,red\n" * 300 + "\nBob,Oslo,blue\n",
         PEOPLE + ",,5\n",
-        PEOPLE + "Total,,5\n",
-        MANY_PEOPLE + "Total,,9\nTotal Fitness,,2\nJan van der Berg,,\n",
-        MANY_PEOPLE + "\nEd,Graz,3\nZed Brown,,\n",
+        MANY_PEOPLE + "Total Fitness,Oslo,\nJan van der Berg,,\nEd,Graz,3\n",
         "name,city,day,sum\n" + "Ada,Oslo,2024-01-31,-4\n" * 300 + "Total,,2024-02-01,90\n",
         "name,math,art\n" + "Ada,1,2\n" * 300 + "Bob,late,ill\nCy,Absent,Excused\n",
         MANY_PARTS + "A17,bolt,many\n\n301,,4\n302,nut,\n",
         MANY_PEOPLE + "\nEd,,3\n",
         PEOPLE + "\nDi,Oslo,1\n" * 3 + "\nEd,,\nFay,Oslo,2\n",
-        "id,clock,n\n" + "1,10,10\n" * 300 + ",9000,9000\n",
+        "host,clock\n" + "".join(f"a,{number}\n" for number in range(3000)),
         "name,a,b\nAda,(D),(D)\nBob,1,2\nCy,3,4\n",
         "name,a,b\nAda,<0.1,<2\nBob,<0.2,<1\n" + "Cy,3,4\n" * 9,
         "name,time\nAda,dnf\nBob,dns\nCy,dsq\n" + "Di,4\n" * 9,
         "line,order,sum\n" + "Goods,1,8\nSubtotal,1,8\nTax,1,2\n" * 100,
-        MANY_PEOPLE + "Total population,Lyon,900000\nTotal area,Lyon,\n",
+        MANY_PEOPLE + "Total population,Lyon,900000\nTotal area,Lyon,\nEd,Graz,3\n",
         PEOPLE + "\nEd,Graz,\nFay,Oslo,2\n",
         MANY_PEOPLE + ",,5\n*NSYNC,,\nTotal,Lyon,6\n",
-        MANY_PARTS + "A17,,3\n,Total Fitness,4\n",
-        "sex,n\n" + "Men,4\nWomen,5\nTotal,9\n" * 100 + "Total,9000\n",
+        MANY_PARTS + "A17,,3\n302,Total Fitness,\n",
+        "sex,n\n" + "Men,4\nWomen,5\nTotal,9\n" * 100,
         "title,year\n" + "Ember,2010\n" * 300 + "Stars: A New Story of the Long Night,\nHarbour,2001\n",
         PARTS + "4,,\n",
         PARTS + "4,Total,5\n",
@@ -259,7 +283,7 @@ def test_a_header_of_several_rows_is_joined(save, header, names):
         ("NV-4,safe\nNY-1,close\nNY-10,safe\n", "no_header"),
         ("Ada,2023-04-15\n", "no_header"),
         ("Q1,,Q2,Q3,Q4,Q5\nAnswer,Other,Answer,Answer,Answer,Answer\nYes,,No,No,Yes,No\n", "skip_lines"),
-        ("Stock,,\n,,\n1,bolt,40\n2,nut,15\n", "no_header"),
+        ("Stock,,\n,,\n1,bolt,40\n2,nut,15\n", "skip_lines"),
         ("Ada,-\nBob,3\nCy,4\n", "no_header"),
     ],
 )
@@ -303,7 +327,7 @@ def test_other_spellings_give_the_same_table(as_csv, text):
         ("1 Lee, Ann      12.50\n2 Ray, Bob     100.00\n3 Ng, Di         0.10\n", "widths"),
         ("Stock\n\n" + PARTS.replace(",", ":"), "separator"),
         ("x y\n1 2\n3 4\n", "separator"),
-        ("lat,lon,zone\n52,13,GMT\n\nday,mm\n" + "1,5\n" * 30, "skip_lines"),
+        ("lat,lon,zone\n52,13,GMT\n\nday,mm\n" + "2024-01-31,5\n" * 30, "skip_lines"),
         ("# a note\n" * 1500 + PARTS, "skip_lines"),
         ('"height","girth"\n"alder",1.5,20\n"birch",2.5,31\n', "skip_lines"),
         ('id,title,year\n1,"Slow,1999\n2,Mix 12",2004\n3,Ember,2005\n', "quote"),

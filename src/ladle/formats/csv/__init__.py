@@ -45,9 +45,9 @@ class CsvReader(Reader):
         row_overhead = _BYTES_PER_ROW + _BYTES_PER_FIELD * len(self.parser.names)
         lines = batch_bytes / (_BYTES_PER_BYTE * self.layout.bytes_per_line + row_overhead)
         max_bytes, max_lines = max(1, int(lines * self.layout.bytes_per_line)), 1 + int(1.5 * lines)
-        options = self.options
+        options, foot_lines = self.options, self.layout.non_records.foot_lines
         splitter = Splitter(
-            self.grammar, self.content.name, options.max_record, options.skip_footer, self.rejects_unended
+            self.grammar, self.content.name, options.max_record, options.skip_footer, self.rejects_unended, foot_lines
         )
         for run in splitter.runs(stream, line, max_bytes, max_lines):
             if top and run.is_cut:  # apart, so that the whole file can continue below the header
@@ -66,7 +66,7 @@ class CsvReader(Reader):
     def _state_after(self, run: Run, state: str) -> str:
         if not run.text.endswith((b"\n", b"\r")):
             return CUT if run.is_cut else UNENDED
-        return APART if self.parser.gaps and self.parser.gaps.ends_apart(run.text, state) else ""
+        return APART if self.parser.ends_with_empty_line(run.text, state) else ""
 
     def inside_records(self, stream: BinaryIO, offsets: Collection[int]) -> Iterator[Sequence[int]]:
         top = stream.read(self.layout.top_bytes)

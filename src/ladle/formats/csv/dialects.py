@@ -1,17 +1,18 @@
-"""Reads a file's first records in each likely dialect, and chooses the one whose best reading has the fewest doubts."""
+"""Reads a file's first records in each likely dialect, and chooses the one that gives the tidiest table."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
+from statistics import fmean
 
 from ladle.errors import BadFile
 from ladle.formats.csv.grammar import SEPARATORS, Dialect, Grammar, as_option
-from ladle.formats.header import leading
-from ladle.formats.header.cells import Row, is_prose, is_value
+from ladle.formats.header import read_top
+from ladle.formats.header.cells import Row, is_prose
 from ladle.formats.header.grid import Grid
-from ladle.formats.header.score import Reading, readings
 from ladle.messages import Way
 from ladle.options import Options
 from ladle.schema.names import MAX_COLUMNS
@@ -20,8 +21,7 @@ from ladle.units import KB
 _RARE_SEPARATORS = "~^\x01\x1f"
 _MAX_ROWS, _ENOUGH_ROWS, _SCORED_ROWS = 1000, 40, 20
 _MAX_CELL_BYTES = 4 * KB
-_MAX_DOUBTS = 3
-"""Any more doubts about the header say nothing of the dialect."""
+_CLEAR_LEAD = 0.25
 _GAP = re.compile(rb"\n[\t;|,\"]*+\r?\n[\t;|,\"\r\n]*+.")
 _ESCAPES_ONLY_QUOTES = re.compile(rb"""[^\\]*+(?:\\["'\\][^\\]*+)++""")
 _NUMBER = re.compile(r"[^\w,]*(?:[\d.' ]+,\d+|\d{1,3}(?:,\d\d\d?)+(?:\.\d+)?)[^\w,]*")
@@ -51,11 +51,11 @@ class Sample:
                 alike += 1
             rows.append(row)
             self._borders.append(position)
-        self.is_whole = final and position == len(text)
-        if self.is_whole and footer_lines:
+        is_whole = final and position == len(text)
+        if is_whole and footer_lines:
             places = [at for at, start in enumerate(self._borders[:-1]) if text[start] not in b"\r\n"][1:]
             rows = rows[: min(places[-footer_lines:], default=None)]
-        self.grid = Grid(rows)
+        self.grid = Grid(rows, is_whole)
 
     @cached_property
     def records(self) -> list[bytes]:
@@ -73,9 +73,7 @@ class Sample:
         """Whether all rows are equally wide, and the first shows no sign of another dialect."""
         rows = [self.grid.rows[at] for at in self.grid.fill]
         is_even = len(rows) > 1 and all(len(row) == len(rows[0]) > 1 for row in rows)
-        return (
-            is_even and not self.broken and not (_miscut(rows[0], self.dialect, rows[0]) or _count_in_quotes(rows[0]))
-        )
+        return is_even and not self.broken and not _miscut(rows[0], self.dialect, rows[0])
 
 
 def choose_dialect(
@@ -89,18 +87,24 @@ def choose_dialect(
             return sample
         samples.append(sample)
     samples.sort(key=lambda sample: sample.dialect.separator.encode() in text)  # of equals, one that cuts no later line
-    found = [_best_reading(sample, options, expected) for sample in samples]
-    sample_of = {sample.grid: sample for sample in samples}
-    (best, *rivals), _ = leading(found, options, expected)
-    chosen = sample_of[best.grid]
-    for rival in rivals:
-        other = sample_of[rival.grid]
-        if other.dialect.separator != chosen.dialect.separator and max(len(best.cells), len(rival.cells)) > 1:
-            one, two = (_way(sample_of[reading.grid], reading) for reading in (best, rival))
+    scores = {sample: _tidiness(sample, options) for sample in samples}
+    best, *others = ranked = sorted(samples, key=lambda sample: -scores[sample])
+    known = [read_top(sample.grid, options, expected)[1] for sample in ranked] if expected else []
+    if any(known):
+        return ranked[known.index(max(known))]
+    for rival in others:
+        is_other_table = (
+            rival.dialect.separator != best.dialect.separator and max(best.grid.width, rival.grid.width) > 1
+        )
+        if is_other_table and scores[rival] > scores[best] - _CLEAR_LEAD:
             raise BadFile(
-                f"{name} makes as good a table with one separator as with another. Give ", *one, " or ", *two, "."
+                f"{name} makes as good a table with one separator as with another. Give ",
+                *_way(best),
+                " or ",
+                *_way(rival),
+                ".",
             )
-    return chosen
+    return best
 
 
 def _samples(text: bytes, final: bool, usual: Dialect, options: Options) -> Iterator[Sample]:
@@ -124,50 +128,33 @@ def _quotes(text: bytes, usual: str, separator: str) -> Iterator[str]:
         yield "'"
 
 
-def _best_reading(sample: Sample, options: Options, expected: Sequence[str]) -> Reading:
-    """Return it with the dialect's doubts, which the table's names do not change."""
-    found = list(readings(sample.grid, options))
-    (best, *_), _ = leading(found, options, expected)
-    return replace(best, doubts=_doubts(sample, min(found, key=lambda reading: reading.doubts)))
-
-
-def _doubts(sample: Sample, reading: Reading) -> float:
-    """Add those about the dialect to the reading's. Equal widths are not enough: a column of `1,5` has them too."""
-    grid, dialect, header = sample.grid, sample.dialect, reading.cells
-    places = [at for at in grid.fill if at >= reading.rows.stop]
-    records = [grid.rows[at] for at in places[:_SCORED_ROWS]]
-    first, follows_title = grid.rows[min(grid.fill)], reading.rows.start - 1 in grid.fill
-    may_be_lists = follows_title and len(first) == 1 and " " not in first[0] and dialect.separator not in ",\t"
-    doubts = (
-        (1, _miscut(header, dialect, header)),
-        (1, sum(_miscut(row, dialect, header) for row in records) / (len(records) or 1)),
-        (1, _count_in_quotes(header)),
-        (2, len(sample.broken.intersection(places)) / (len(places) or 1)),
-        (-1, any(is_value(cell) for row in (header, *records) for cell in row)),
-        (-1, bool(grid.headings(header)) and len(header) == grid.width),
-        (-1, dialect.separator == "\t" and len(header) > 1 and bool(records)),  # it is seldom there as text
-        # One column, or a table below titles?
-        (4, len(header) == 1 and any(len(row) > 1 for row in grid.rows)),
-        (0.5, len(header) == 1 and not reading.rows),
-        (1, len(header) > len(first) and is_prose(header)),  # `name` above `Doe, Jane`
-        (2, len(header) == 2 and may_be_lists),  # `tags` above `red|blue`
-        (3, len(header) > len(first) and follows_title and not records),
-    )
-    return min(reading.doubts, _MAX_DOUBTS) + sum(weight * share for weight, share in doubts)
+def _tidiness(sample: Sample, options: Options) -> float:
+    """Return 1 for a header above values, less the shares of the header and of the records that are cut wrongly."""
+    grid, (reading, _) = sample.grid, read_top(sample.grid, options, ())
+    header, places = reading.cells, [at for at in grid.fill if at >= reading.rows.stop][:_SCORED_ROWS]
+    is_below_text = grid.fill.get(reading.rows.start - 1) == 1 and not grid.profile.values
+    if len(header) == 1 < max(map(len, grid.rows)) or (is_below_text and (is_prose(header) or not places)):
+        return -math.inf  # lines of text, cut at their punctuation
+    faults = [
+        1
+        if at in sample.broken or len(grid.rows[at]) != len(header)
+        else _miscut(grid.rows[at], sample.dialect, header)
+        for at in places
+    ]
+    clarity = 1 if grid.profile.headings(header) else -1 if reading.doubt and is_below_text else 0
+    return clarity - _miscut(header, sample.dialect, header) - fmean(faults or [0])
 
 
 def _miscut(row: Row, dialect: Dialect, header: Row) -> float:
-    """Return the doubts for other separators in the row's cells. One before a space is prose, unless a name has it."""
+    """Return the share of cells that are in single quotes, or hold another separator outside a number.
+
+    One before a space is prose, unless the header has it too. Then it counts half.
+    """
     others = (SEPARATORS + _RARE_SEPARATORS).replace(dialect.separator, "")
-    in_names = "".join(sorted(set(others).intersection("".join(header))))
-    sign = re.compile(f"[{re.escape(others)}](?! )" + (f"|[{re.escape(in_names)}] " if in_names else ""))
-    signs = (sign.findall(cell)[:2] for cell in row if not _NUMBER.fullmatch(cell))
-    return sum(1 if found.endswith(" ") else 2 for some in signs for found in some) / len(row)
+    bare, in_names = re.compile(f"[{re.escape(others)}](?! )|^ *'.*' *$"), set(others).intersection("".join(header))
+    texts = (cell for cell in row if not _NUMBER.fullmatch(cell))
+    return sum(1 if bare.search(cell) else min(2, sum(map(cell.count, in_names))) / 2 for cell in texts) / len(row)
 
 
-def _count_in_quotes(row: Row) -> int:
-    return sum(cell[:1] == cell[-1:] == "'" for cell in map(str.strip, row))
-
-
-def _way(sample: Sample, reading: Reading) -> tuple[Way, str]:
-    return Way("separator", as_option(sample.dialect.separator)), " for one column" if len(reading.cells) == 1 else ""
+def _way(sample: Sample) -> tuple[Way, str]:
+    return Way("separator", as_option(sample.dialect.separator)), " for one column" if sample.grid.width == 1 else ""

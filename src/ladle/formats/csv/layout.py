@@ -60,7 +60,7 @@ def find_layout(content: Content, options: Options, expected: Sequence[str] = ()
     top_bytes = start + sum(map(len, sample.records[: header.rows.stop]))
     check_utf8(top[:top_bytes], 1, name)
     grammar = Grammar.of(sample.dialect, len(header.names))
-    faults = Faults(grammar, list(grid.value_columns), sample.records[header.rows.stop :][:_FIRST_RECORDS])
+    faults = Faults(grammar, list(grid.profile.values), sample.records[header.rows.stop :][:_FIRST_RECORDS])
     if not (options.separator or header.is_certain):
         faults.check_quoting(sample.records[header.rows.stop :], 1 + count_lines(top, top_bytes), name)
     _check_width(sample, grid, header, name)
@@ -73,7 +73,7 @@ def find_layout(content: Content, options: Options, expected: Sequence[str] = ()
         top_bytes,
         (len(top) - top_bytes + 1) / (count_lines(top[top_bytes:]) + 1),
         faults,
-        NonRecords(grid, header, sample.is_whole, options, name),
+        NonRecords(grid, header, range(len(header.names)), options, name),
     )
 
 

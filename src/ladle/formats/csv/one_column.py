@@ -81,7 +81,7 @@ def _is_separator(mark: str, lines: Sequence[str], needs_headings: bool) -> bool
     is_even = 10 * sum(len(row) == len(header) for row in records) >= 9 * len(records)
     if not needs_headings:
         return is_even
-    headings = len(grid.headings(header))
+    headings = len(grid.profile.headings(header))
     if len(header) == 2:
         return is_even and headings == 2
     return headings > 1 or (is_even and headings > 0 and len(records) > 5)

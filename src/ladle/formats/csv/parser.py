@@ -13,14 +13,13 @@ import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 import stringzilla
 
-from ladle.formats.base import APART, Records, Reject, check_utf8
+from ladle.formats.base import APART, UNENDED, Records, Reject, check_utf8
 from ladle.formats.csv.faults import FOLDED, MAYBE_CUT
-from ladle.formats.csv.gaps import Gaps
-from ladle.formats.csv.grammar import Grammar
+from ladle.formats.csv.grammar import Grammar, count_lines, line_start
 from ladle.formats.csv.layout import Layout
 from ladle.formats.csv.splitter import Run
 from ladle.formats.tags import TAG_COLUMN
-from ladle.schema.cells import text_of
+from ladle.schema.cells import matches, text_of
 from ladle.schema.names import MAX_COLUMNS
 
 _MARKS = re.compile(b"(?:%s)*" % codecs.BOM_UTF8)
@@ -36,15 +35,20 @@ class RunLocations:
         self.numbers: pa.Array | None = None
         """The record number of each row, if some records were left out."""
 
+    def keep(self, rows: pa.RecordBatch, kept: pa.Array) -> pa.RecordBatch:
+        """Return only the rows in those places, and locate those from now on."""
+        self.numbers = kept.cast(pa.int64()) if self.numbers is None else self.numbers.take(kept)
+        return rows.take(kept)
+
     def lines(self) -> pa.Array:
-        return pc.add(self._starts if self.numbers is None else self._starts.take(self.numbers), self.first_line)
+        return pc.add(self._row_starts(), self.first_line)
 
     def line(self, row: int) -> int:
-        number = self._number(row)
+        number = self.number(row)
         return self.first_line + (self._starts[number].as_py() if number else 0)
 
     def raw(self, row: int) -> str:
-        return self._text(self._number(row))
+        return self._text(self.number(row))
 
     def raws(self) -> pa.Array:
         records = self._lines if len(self._starts) == len(self._lines) else self.records()
@@ -67,8 +71,17 @@ class RunLocations:
     def _text(self, number: int) -> str:
         return self.record(number).removesuffix(b"\n").removesuffix(b"\r").decode()
 
-    def _number(self, row: int) -> int:
+    def number(self, row: int) -> int:
         return row if self.numbers is None else int(self.numbers[row].as_py())
+
+    def follow(self, pattern: str, state: str) -> pa.Array:
+        """Return which rows directly follow an empty line, which has that pattern. `state` tells of the one above."""
+        lines = [b"\n" if state == APART else b"", *self._lines]
+        lines[1] = b"" if state == UNENDED else lines[1]  # it is the rest of a line
+        return matches(pa.array(lines, pa.binary()).take(self._row_starts()), pattern)
+
+    def _row_starts(self) -> pa.Array:
+        return self._starts if self.numbers is None else self._starts.take(self.numbers)
 
     @cached_property
     def _lines(self) -> list[bytes]:
@@ -95,7 +108,10 @@ class Parser:
     def __init__(self, layout: Layout, name: str) -> None:
         self.grammar, self.name, self.names = layout.grammar, name, layout.header.names
         self._faults, self._non_records = layout.faults, layout.non_records
-        self.gaps = Gaps(self.grammar.dialect, layout.non_records.short) if layout.non_records.short else None
+        separator, quote = (
+            rf"\x{ord(mark):02x}" for mark in (self.grammar.dialect.separator, self.grammar.dialect.quote or '"')
+        )
+        self._empty_line = rf"(?:[{separator} \t]|{quote}{quote})*[\r\n]+"
         self._blank = re.compile(rb"[%s \t\r\n\x1a]*" % re.escape(self.grammar.dialect.separator.encode()))
         self._as_strings = arrow_csv.ConvertOptions(
             column_types=dict.fromkeys(self.names, pa.string()),
@@ -120,24 +136,27 @@ class Parser:
         for number, fields in ragged.items():
             if not self._blank.fullmatch(record := locations.record(number).removeprefix(codecs.BOM_UTF8)):
                 faults[number] = self._faults.of_ragged(record, fields)
-        empty, apart = self._empty(rows), None
         if ragged:
             locations.numbers = _without(pa.arange(0, total), ragged)
-        if self.gaps and (ragged or empty is not None or state == APART or self.grammar.escape):
-            lines = [first_line + line for line in self.gaps.lines(run.text, state)]
-            apart = pc.is_in(locations.lines(), pa.array(lines, pa.int64())) if lines else None
-        unfit = self._non_records.find(rows.columns, apart, locations.line)
-        suspects = list(self._maybe_folded(rows)) if self.grammar.quote in run.text else []
-        if ragged or empty is not None or unfit or suspects:
-            numbers = _without(pa.arange(0, total), ragged)
-            folded = (row for row in suspects if self._faults.is_folded(locations.record(numbers[row].as_py())))
-            unfit |= dict.fromkeys(folded, str(FOLDED))
-            faults |= {numbers[row].as_py(): reason for row, reason in unfit.items()}
-            kept = pa.arange(0, len(rows)) if empty is None else pc.indices_nonzero(pc.invert(empty)).cast(pa.int64())
-            kept = _without(kept, unfit)
-            rows, locations.numbers = rows.take(kept), numbers.take(kept)
+        if (empty := self._empty(rows)) is not None:
+            rows = locations.keep(rows, pc.indices_nonzero(pc.invert(empty)))
+        may_have_gaps = len(rows) < total or state == APART or self.grammar.escape
+        apart = locations.follow(self._empty_line, state) if may_have_gaps and self._non_records.heeds_gaps else None
+        foot_line = None if run.foot_start is None else first_line + count_lines(run.text, run.foot_start)
+        unfit = self._non_records.find(rows.columns, apart, foot_line, locations.line)
+        for row in self._maybe_folded(rows) if self.grammar.quote in run.text else ():
+            if self._faults.is_folded(locations.record(locations.number(row))):
+                unfit[row] = str(FOLDED)
+        if unfit:
+            faults |= {locations.number(row): reason for row, reason in unfit.items()}
+            rows = locations.keep(rows, _without(pa.arange(0, len(rows)), unfit))
         rejects = [locations.reject(number, reason) for number, reason in sorted(faults.items())]
         return Records(rows, locations, rejects, skipped=total - len(rows) - len(rejects))
+
+    def ends_with_empty_line(self, text: bytes, state: str) -> bool:
+        """`state` is that of the cursor before the text."""
+        start = line_start(text, 0, len(text) - (2 if text.endswith(b"\r\n") else 1))
+        return bool(start or state != UNENDED) and bool(re.fullmatch(self._empty_line.encode(), text[start:]))
 
     def _normalized(self, run: Run, locations: RunLocations) -> tuple[bytes, dict[int, str], str]:
         """Return text that pyarrow splits as the grammar does, the faults by record, and the quote to read it with.

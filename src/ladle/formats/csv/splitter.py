@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import BinaryIO
 
 from ladle.errors import BadFile
 from ladle.formats.csv.grammar import Grammar, count_lines, line_start
 from ladle.messages import Way
-from ladle.units import format_size
+from ladle.units import KB, format_size
 
 _LINE_ENDS = re.compile(rb"[\r\n]*")
 
@@ -21,6 +21,8 @@ class Run:
     is_footer: bool = False
     is_cut: bool = False
     """The run is the file's last record, and has no line break."""
+    foot_start: int | None = None
+    """In the last run of records, the offset of the lines that were kept together."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Splitter:
     max_record: int
     footer_lines: int = 0
     rejects_unended: bool = False
+    foot_lines: int = 0
+    """So many last lines are kept in one run, since a row among them is judged by those around it."""
 
     def runs(self, stream: BinaryIO, line: int, max_bytes: int, max_lines: int) -> Iterator[Run]:
         """Yield runs within both limits, or of a single record. `line` is the stream's first line."""
@@ -44,7 +48,7 @@ class Splitter:
             is_cut = final and self.rejects_unended and bool(text[line_start(text, 0, len(text)) :].strip(b" \t\x1a"))
             footer_lines = max(0, self.footer_lines - 1) if is_cut else self.footer_lines
             stop = self._usable_end(text, final and not is_cut, footer_lines)
-            if run := self._first_run(text, stop, final and not is_cut, size, max_lines):
+            if run := self._next_run(text, stop, final, is_cut, size, max_lines):
                 if len(run.text) > self.max_record:
                     raise self.too_long(line, text)
                 text, line, wanted = text[len(run.text) :], line + run.lines, size
@@ -61,7 +65,10 @@ class Splitter:
 
     def _lookahead(self) -> int:
         """Return how far to read past a record: a byte to see its end, and enough lines to rule out the footer."""
-        return 1 + min(self.footer_lines * 4096, self.max_record)
+        return 1 + min(self.footer_lines * 4096, self.max_record) + (self._max_foot_bytes() if self.foot_lines else 0)
+
+    def _max_foot_bytes(self) -> int:
+        return min(32 * KB, self.max_record)
 
     def _usable_end(self, text: bytes, final: bool, footer_lines: int) -> int:
         """Return the end of the whole lines that cannot be the footer."""
@@ -77,6 +84,29 @@ class Splitter:
             body = len(text[:stop].rstrip(b"\r\n"))
             return min(stop, body + (2 if text.startswith(b"\r\n", body) else 1)) if body else 0
         return stop
+
+    def _next_run(self, text: bytes, stop: int, final: bool, is_cut: bool, size: int, max_lines: int) -> Run | None:
+        """Return a run that ends above the last lines, or that holds them all."""
+        foot = self._foot_start(text, stop)
+        if final and (not foot or (stop <= size and count_lines(text, stop) <= max_lines)):
+            run = self._first_run(text, stop, not is_cut, stop, stop)
+            return run and replace(run, foot_start=foot)
+        return self._first_run(text, stop, final and not is_cut, min(size, foot), max_lines) if foot else None
+
+    def _foot_start(self, text: bytes, stop: int) -> int:
+        """Return where the last `foot_lines` that are not empty start, or else the last that is plainly a record."""
+        floor, separator = stop - self._max_foot_bytes(), self.grammar.dialect.separator.encode()
+        start, count = stop, 0
+        while start and count < self.foot_lines:
+            above = line_start(text, max(0, floor - 1), start - (2 if text.endswith(b"\r\n", 0, start) else 1))
+            if above < floor:
+                break
+            fields, start = text[above:start].rstrip(b"\r\n").split(separator), above
+            if all(fields) and fields[1:] and fields[0].isdigit():
+                break
+            if any(fields):
+                count += 1
+        return start
 
     def _first_run(self, text: bytes, stop: int, final: bool, size: int, max_lines: int) -> Run | None:
         end, has_irregular = self._cut(text, stop, final, size)

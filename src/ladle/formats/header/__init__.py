@@ -1,23 +1,23 @@
 """Finds the header among the first rows of a table as people save it: below titles, on several rows, or missing.
 
-Of all readings of those rows (`score.py`), the one with clearly the fewest doubts wins. Else the file is refused.
+An option or an existing table's names say where it is, or else the rows' looks do (`top.py`). In doubt, the file is
+refused.
 """
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ladle.errors import BadFile
 from ladle.formats.header.cells import Row, shown
 from ladle.formats.header.grid import Grid
-from ladle.formats.header.score import MAX_LOSS, Reading, readings
+from ladle.formats.header.top import Reading, by_looks, fitted, other_readings
 from ladle.formats.tags import TAG_COLUMN
 from ladle.messages import Option, Part, Text, Way
 from ladle.options import Options
 from ladle.schema.names import MAX_COLUMNS, header_names, loosely
 from ladle.units import counted
 
-_CLEAR_LEAD = 0.5
 _NUMBERED = re.compile(r"column_\d+")
 """What a column with no name is called. Such a name is evidence of nothing."""
 
@@ -47,29 +47,33 @@ def find_header(grid: Grid, options: Options, name: Part, expected: Sequence[str
         raise BadFile(name, f" has nothing below its first {options.skip_lines} lines. Check ", Way("skip_lines"), ".")
     if not grid.fill:
         raise BadFile(name, " is empty: it has no header and no rows. Check the export that made it.")
-    (best, *rivals), is_expected = leading(readings(grid, options), options, expected)
-    is_certain = is_expected or options.no_header or options.skip_lines is not None or TAG_COLUMN in best.cells
-    if not is_certain:
-        _check_is_clear(best, rivals, name)
+    best, known = read_top(grid, options, expected)
+    is_certain = bool(known) or options.no_header or options.skip_lines is not None or TAG_COLUMN in best.cells
+    if best.doubt and not is_certain:
+        raise _refusal(best.doubt, grid, name)
     is_its_own = options.no_header and len(best.cells) == len(expected) and not any(map(_NUMBERED.fullmatch, expected))
     cells = expected if is_its_own else best.cells
     titles = sum(at < best.rows.start for at in grid.fill)
     return Header(cells, _names(cells, options, name), best.rows, titles, is_certain)
 
 
-def leading(found: Iterable[Reading], options: Options, expected: Sequence[str]) -> tuple[list[Reading], bool]:
-    """Return the best reading followed by those that are about as good, and whether the table has most of its names.
+def read_top(grid: Grid, options: Options, expected: Sequence[str]) -> tuple[Reading, int]:
+    """Return the reading of a grid that is not empty, and how many of its names the existing table has.
 
-    Those names overrule the doubts only where another header has more of them. So a file is read as before, once it
-    has made a table.
+    Those names overrule the looks only where another header has more of them. So a file is read as before, once it has
+    made a table.
     """
-    ranked = sorted(found, key=lambda reading: reading.doubts)
+    first = min(grid.fill)
     known = {loosely(name) for name in expected if not _NUMBERED.fullmatch(name) and not options.columns}
-    safe = [reading for reading in ranked if reading.loss < MAX_LOSS or reading is ranked[0]]
-    counts = [_count_known(reading, known) for reading in safe] if known else []
-    if any(counts):
-        return [safe[counts.index(max(counts))]], True
-    return [reading for reading in ranked if reading.doubts < ranked[0].doubts + _CLEAR_LEAD], False
+    if options.no_header:
+        return Reading(range(0), [""] * (len(options.columns) or grid.width)), 0
+    if options.skip_lines is not None or TAG_COLUMN in grid.rows[first]:
+        found = [Reading(range(first, first + 1), fitted(grid.rows[first], grid, first + 1))]
+    else:
+        found = [by_looks(grid)]
+        found += other_readings(grid, found[0]) if known else ()
+    counts = [_count_known(reading, known) for reading in found] if known else [0]
+    return found[counts.index(max(counts))], max(counts)
 
 
 def _count_known(reading: Reading, known: set[str]) -> int:
@@ -79,16 +83,12 @@ def _count_known(reading: Reading, known: set[str]) -> int:
     return count if 2 * count > len(names) else 0
 
 
-def _check_is_clear(best: Reading, rivals: Sequence[Reading], name: Part) -> None:
-    grid = best.grid
-    rows = [
-        grid.rows[reading.rows[-1]] for reading in (best, *rivals) if reading is best or reading.cells != best.cells
-    ]
-    if record := next(filter(grid.is_record, rows), None):
-        raise BadFile(
+def _refusal(row: Row, grid: Grid, name: Part) -> BadFile:
+    if grid.profile.is_record(row) or grid.profile.has_usual_text(row):
+        return BadFile(
             name,
             " seems to have no header: ",
-            shown(record),
+            shown(row),
             " looks like the rows below it. If it is data, add ",
             Way("no_header", True),
             ", and ",
@@ -97,20 +97,19 @@ def _check_is_clear(best: Reading, rivals: Sequence[Reading], name: Part) -> Non
             Way("skip_lines", 0),
             ".",
         )
-    if rows[1:] or best.doubts >= MAX_LOSS:
-        raise BadFile(
-            name,
-            " has ",
-            shown(rows[0]),
-            " near its top, which may be a title, the header, its second row or a record. Give the number of lines "
-            "above the header's last with ",
-            Way("skip_lines"),
-            " (0 if there are none), and if need be the names with ",
-            Option("columns"),
-            ". If there is no header, add ",
-            Option("no_header"),
-            ".",
-        )
+    return BadFile(
+        name,
+        " has ",
+        shown(row),
+        " near its top, which may be a title, the header, its second row or a record. Give the number of lines above "
+        "the header's last with ",
+        Way("skip_lines"),
+        " (0 if there are none), and if need be the names with ",
+        Option("columns"),
+        ". If there is no header, add ",
+        Option("no_header"),
+        ".",
+    )
 
 
 def _names(cells: Row, options: Options, name: Part) -> list[str]:

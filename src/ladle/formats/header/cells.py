@@ -5,6 +5,7 @@ The patterns that are plain strings suit both Python and RE2.
 
 import re
 from collections.abc import Sequence
+from string import ascii_lowercase, ascii_uppercase, digits
 
 from ladle.messages import Value
 from ladle.schema.cells import NULL_WORDS
@@ -18,6 +19,7 @@ _VALUE = re.compile(
     r"|true|false|[^@\s]+@[^@\s]+\.\w+|https?://\S+|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}",
     re.IGNORECASE,
 )
+_SHAPES = str.maketrans(digits + ascii_uppercase + ascii_lowercase, "9" * 10 + "A" * 26 + "a" * 26)
 PERIOD = r"(19|20)\d\d(-\d\d){0,2}"
 NO_VALUE = (
     r"(?i)absent|missing|unknown|none|nil|pending|closed|sick|excused|withheld|suppressed|no data|not \w+"
@@ -28,38 +30,29 @@ UNIT = (
     r"|(?:[kcdmu]?[gmlL]|[kMGh]?(?:Wh?|Pa|Hz|B)|m?(?:[sVA]|bar)|[thCFK]|min|sec|days?|years?|deg ?[CF]?|dBA?|[Ll]ux"
     r"|psi|pp[mb]|rpm|ft|in|lbs?|oz|mph|pcs|USD|EUR|GBP|CHF|JPY)[23]?(?:/\w+)?"
 )
-USUAL_NAME = (
-    r"(?i)(?:.*[ _])?(?:account|address|amount|balance|category|city|code|colou?r|company|contact|cost|count|country"
-    r"|currency|customer|date|day|department|description|email|id|item|month|name|number|phone|price|product|qty"
-    r"|quantity|rate|region|sales|site|size|sku|status|stock|time|title|type|units?|value|year)"
-)
+USUAL_NAMES = (  # noqa: SIM905
+    "account address amount balance category city code color colour company contact cost count country currency "
+    "customer date day department description email id item month name number phone price product qty quantity rate "
+    "region sales site size sku status stock time title type unit units value year"
+).split()
 RULE = r"[-=+:|_* ]*(?:--|==|__|\*\*\*)[-=+:|_* ]*"
-LABEL = r"[^:]{1,30}:\s*|TRAILER|TRL"
 WORDS = r"(?s:\D*[^\d\s.,:/-]{3}\D*|[^\d\s.,:/-]{2}.*[\s:].*|.*\s[^\d\s.,:/-]{4}\D*)"
 """Unlike a code such as `A17`."""
 TOTAL = (
-    r"(?i:\s*(?:.*\b(?:sub-?)?totals?\b.*|sum|average|mean|(?:closing|ending) balance|balance [bc]/f"
-    r"|(?:zwischen|end)?summe|(?:end|schluss)saldo|(?:ins)?gesamt\w*|totaal|total[et]|summ?a|razem|celkem|toplam"
-    r"|итого|всего|合[計计])\s*)"
+    r"(?i:\s*(?:.*\b(?:sub-?)?totals?\b.*|(?:closing|ending) balance|balance [bc]/f|(?:zwischen|end)?summe|summ?a?"
+    r"|(?:end|schluss)saldo|(?:ins)?gesamt\w*|totaal|total[et]|razem|celkem|toplam|итого|всего|合[計计])\s*)"
 )
 SURELY_TOTAL = r"(?i)\s*(?:sub-?total|grand total|totals?(?::| for )).*"
-FOOTNOTES = (
-    r"(?s:(?:[*†‡©¹²³]|# |[(\[]\d[)\]] |\d[.)] |[a-z]\) |N\.?B\b).*[a-z ].*)",
-    r"(?is:(?:\w*notes?|sources?|quelle|fuente|bron|copyright|last updated|applied filters)"
-    r"(?: ?[:(©\d].*)?|data from .*)",
-    r"(?is:(?:\w+ )?(?:generated|printed|exported|created|downloaded|extracted)(?::| by| on | at | from | \d).*)",
-    r"(?i:\W*(?:eof|end(?: of \w+)?|page \d+(?: of \d+)?|\d+ (?:rows?|records?)(?: \w+)?)\W*)",
-    r"(?i:\W*(?:provisional|preliminary|unaudited|confidential|internal use)\b.*)",
-    r"(?i:.*(?:records?|rows?|count|total): ?\d+|.*\s(?:https?://|www\.).*)",
+STATISTIC = (
+    r"(?i:(?:(?:\w+ )?(?:average|avg|mean|median|minimum|maximum|count)|min|max|overall|summary|sd|st\w*\.? ?dev\w*"
+    r"|mittelwert|durchschnitt|moyenne|promedio)[.: ]*)"
 )
-SENTENCE = r"(?s:(?:\S+\s+){3,}[a-z\d]\S*\.|[A-Z].*(?:(?: [a-z]+){3}| (?:is|are|was|were) [a-z]).*)"
-TRAITS = (
-    r"(?s:\W*[A-Z].* (?:[a-z]{4}|(?:in|is|are|as|at|by|for|to|per|not|on) ).*)",  # a phrase
-    r".*(?:: | = ).*",
-    r"\(.*\)",
-    r"\D*",  # among codes
+NOTE = (
+    r"(?is:[^:]{1,30}:\s*|trailer|trl|(?:[*†‡©¹²³]|[(\[]\d[)\]]) .*|\W*(?:eof|end of \w+|page \d+(?: of \d+)?)\W*"
+    r"|(?:\w*notes?|sources?|quelle|generated|printed|exported)(?: ?:.*| (?:by|on|at)\b.*)?)"
 )
-"""Weak signs of a remark."""
+LABELS = (TOTAL, STATISTIC, NOTE)
+PHRASE = r"(?s:[^\w].*|[A-Z].* [a-z]{2}.*|.*(?:: | = ).*)"
 
 
 def is_like(cell: str, pattern: str) -> bool:
@@ -75,6 +68,21 @@ def is_word(cell: str) -> bool:
     return cell.strip() not in NULL_WORDS and bool(cell.strip("-\N{EN DASH}\N{EM DASH}.?*_= ")) and not is_value(cell)
 
 
+def shape(cell: str) -> str:
+    """Return how it is spelled, as `Aa 9` for `Oslo 12`."""
+    return re.sub(r"(.)\1+", r"\1", cell[:MAX_LENGTH].strip().lstrip("-+").translate(_SHAPES))
+
+
+def is_usual_name(cell: str) -> bool:
+    """Return whether it ends in a word that columns are often called by, as `Order date` does."""
+    return cell.strip().lower().replace("_", " ").rpartition(" ")[2] in USUAL_NAMES
+
+
+def is_called(row: Row, pattern: str) -> bool:
+    """Return whether the row's first filled cell has that pattern."""
+    return is_like(filled(row)[0], pattern)
+
+
 def filled(row: Row) -> list[str]:
     return list(filter(str.strip, row))
 
@@ -86,7 +94,7 @@ def is_rule(row: Row) -> bool:
 
 def is_prose(row: Row) -> bool:
     """Return whether the row reads as one text, which was cut at its punctuation."""
-    return len(row) > 1 and all(cell.startswith(" ") for cell in row[1:])
+    return len(row) > 1 and not row[0].startswith(" ") and all(cell.startswith(" ") for cell in row[1:])
 
 
 def shown(row: Row) -> Value:

@@ -1,4 +1,4 @@
-"""The first rows of a file or sheet, and what they show of its table: how wide it is, and which columns hold values."""
+"""The first rows of a file or sheet, and the profile of its columns that they give."""
 
 import re
 from collections import Counter
@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import dropwhile, pairwise
 
-from ladle.formats.header.cells import NO_VALUE, PERIOD, Row, filled, is_like, is_value, is_word
+from ladle.formats.header.cells import NO_VALUE, PERIOD, Row, filled, is_like, is_value, is_word, shape
 from ladle.schema.cells import NULL_WORDS
 
 _CODE = re.compile(r"[A-Za-z][\w -]{1,30}\d\d|[A-Za-z]+[ -]\d")
@@ -14,96 +14,105 @@ _TYPICAL_ROWS = 20
 
 
 class Grid:
-    def __init__(self, rows: Sequence[Row], width: int = 0) -> None:
-        self.rows = rows
+    def __init__(self, rows: Sequence[Row], is_whole: bool = False) -> None:
+        """`is_whole` says that the rows reach the end of the file."""
+        self.rows, self.is_whole = rows, is_whole
         self.fill = {at: count for at, row in enumerate(rows) if (count := len(filled(row)))}
         """The number of filled cells in each row that has any, by the row's index."""
-        self.width = width or usual(len(rows[at]) for at in self.fill)
+        self.width = usual(len(rows[at]) for at in self.fill)
         self.usual_fill = usual(count for at, count in self.fill.items() if len(rows[at]) == self.width)
 
     @cached_property
-    def typical(self) -> list[Row]:
-        """Some rows that are likely to be records."""
+    def profile(self) -> "Profile":
         wide = (at for at in list(self.fill)[1:] if len(self.rows[at]) >= self.width)
-        return [self.rows[at] for at in wide if 2 * self.fill[at] > self.usual_fill][:_TYPICAL_ROWS]
-
-    @cached_property
-    def value_columns(self) -> dict[int, list[str]]:
-        """The columns that mostly hold values, with some of those."""
-        found = {}
-        for at, cells in enumerate(zip(*self.typical, strict=False)):
-            present = [cell for cell in map(str.strip, cells) if cell not in NULL_WORDS]
-            if (values := list(filter(is_value, present))) and 2 * len(values) >= len(present):
-                found[at] = values
-        return found
+        return Profile([self.rows[at] for at in wide if 2 * self.fill[at] > self.usual_fill][:_TYPICAL_ROWS])
 
     @cached_property
     def has_many_gaps(self) -> bool:
         """Whether an empty row follows most rows, so that it sets nothing apart."""
         return 2 * sum(after > at + 1 for at, after in pairwise(self.fill)) > len(self.fill)
 
+    def below(self, start: int) -> list[Row]:
+        """Return the rows from `start` on that are not empty."""
+        return [self.rows[at] for at in self.fill if at >= start]
+
+
+class Profile:
+    """What each column holds in some likely records. A header is unlike that, and a record is like it."""
+
+    def __init__(self, records: Sequence[Row]) -> None:
+        self.records = records
+        self.values: dict[int, list[str]] = {}
+        """The columns that mostly hold values, with those."""
+        for at, cells in enumerate(zip(*records, strict=False)):
+            present = [cell for cell in map(str.strip, cells) if cell not in NULL_WORDS]
+            if (values := list(filter(is_value, present))) and 2 * len(values) >= len(present):
+                self.values[at] = values
+
     def above_values(self, row: Row) -> dict[int, str]:
         """Return the row's filled cells in the columns of values."""
-        return {at: cell for at in self.value_columns if at < len(row) and (cell := row[at].strip())}
+        return {at: cell for at in self.values if at < len(row) and (cell := row[at].strip())}
 
-    def headings(self, row: Row) -> list[str]:
-        """Return the row's words in the columns of values. They are the surest sign of a header."""
-        return list(filter(is_word, self.above_values(row).values()))
-
-    def header_signs(self, row: Row) -> int:
-        """Count the row's different names in the columns of values, up to two. A record may say `absent` there."""
-        if not self.above_values(row) or self.is_record(row):
-            return 0
-        names = {cell for cell in self.headings(row) if not is_like(cell, NO_VALUE)}
-        values = list(filter(is_value, self.above_values(row).values()))
-        return min(2 if _are_periods(values) else 1, len(names) + len(values[:1]))
+    def headings(self, row: Row) -> set[str]:
+        """Return the row's names and years in the columns of values. They are the surest sign of a header."""
+        cells = self.above_values(row)
+        if self._numbers_columns(row):
+            return set(cells.values())
+        names = {cell for cell in cells.values() if is_word(cell) and not is_like(cell, NO_VALUE)}
+        return names | {cell for at, cell in cells.items() if self._is_odd_period(cell, at)}
 
     def is_record(self, row: Row) -> bool:
-        """Return whether the row has values like those below it, which rules it out as a header."""
-        if not self.typical:
-            found = list(filter(is_value, row))
-            return bool(found) and not (len(found) > 1 and _are_periods(found))
-        cells, headings = self.above_values(row), set(self.headings(row))
-        values = {at: cell for at, cell in cells.items() if is_value(cell) and not self._names_period(cell, at)}
-        is_labelled = not row[0] or is_word(cells.get(0, ""))
-        heads_row_numbers = row[0].isalpha() and 0 in cells and self.value_columns[0][:2] == ["1", "2"]
-        if (is_labelled and heads_row_numbers) or _counts_up(list(values.values()), is_labelled):
-            return False
-        if not headings:
-            return bool(values) or not all(map(is_value, cells.values())) or self._has_code(row)
-        alike = sum(_shape(cell) in map(_shape, self.value_columns[at]) for at, cell in values.items())
-        return alike > len(headings) if is_labelled else alike >= len(headings)  # a record seldom has a word for its id
+        """Return whether no fewer cells are like their columns than unlike them, which rules a header out."""
+        if not self.records:
+            values = list(filter(is_value, row))
+            return bool(values) and not (len(values) > 1 and all(is_like(value, PERIOD) for value in values))
+        headings = self.headings(row)
+        others = {at: cell for at, cell in self.above_values(row).items() if cell not in headings}
+        alike = (at for at, cell in others.items() if not headings or self.has_shape(cell, at))
+        return len(list(alike)) >= max(1, len(headings))
 
-    def _has_code(self, row: Row) -> bool:
-        """Return whether a cell has digits, and is spelled like all below it, as `NY-4` is above `NV-12`."""
-        below = [other for other in self.typical if other is not row]
-        codes = ((at, _shape(cell)) for at, cell in enumerate(row[: self.width]) if _CODE.fullmatch(cell))
-        return len(below) > 1 and any(all(_shape(other[at]) == shape for other in below) for at, shape in codes)
+    def has_shape(self, cell: str, column: int) -> bool:
+        """Return whether it is spelled like one of the column's values."""
+        return shape(cell) in map(shape, self.values.get(column, ()))
 
-    def _names_period(self, cell: str, column: int) -> bool:
+    def has_usual_text(self, row: Row) -> bool:
+        """Return whether a cell is a category of its column, or a code like all there, as `NY-4` is above `NV-12`."""
+        others = (other for other in self.records if other != row)
+        return any(
+            (all(column) and column.count(cell) > 1)
+            or (len(column) > 1 and _CODE.fullmatch(cell) and set(map(shape, column)) == {shape(cell)})
+            for cell, column in zip(row, zip(*others, strict=False), strict=False)
+        )
+
+    def has_own_word(self, row: Row) -> bool:
+        """Return whether the row repeats a word that no record has, such as `Response` below a survey's questions."""
+        repeated = {cell for cell, count in Counter(row).items() if count > 2 and is_word(cell)}
+        return len(self.records) > 3 and bool(repeated.difference(*(it for it in self.records if it is not row)))
+
+    def has_labels(self, row: Row) -> bool:
+        """Return whether the records below the row, or all if it is none of them, fill the first column."""
+        others = self.records[self.records.index(row) + 1 :] if row in self.records else self.records
+        return all(other[0] for other in others)
+
+    def _is_odd_period(self, cell: str, column: int) -> bool:
         """Return whether it is a year, month or day above something else, as in many a report."""
-        below = self.value_columns[column]
+        below = self.values[column]
         return is_like(cell, PERIOD) and 2 * sum(bool(re.match(r"\d{4}\b", it)) for it in below) <= len(below)
+
+    def _numbers_columns(self, row: Row) -> bool:
+        """Return whether the row's numbers rise, and are years, or count many columns, or stand beside no id."""
+        cells = self.above_values(row)
+        texts = list(filter(is_value, cells.values()))
+        if len(texts) < 2 or not all(re.fullmatch(r"\d+(\.\d+)?", text) for text in texts):
+            return False
+        steps = {after - before for before, after in pairwise(map(float, texts))}
+        are_years = all(is_like(text, PERIOD) for text in texts) and (len(texts) > 2 or steps == {1})
+        are_counted = steps == {1} and len(texts) > 5 and is_word(row[0])
+        lacks_id = is_word(cells.get(0, "")) if row[0] else self.has_labels(row)
+        return min(steps) > 0 and (are_years or are_counted or lacks_id)
 
 
 def usual(sizes: Iterable[int]) -> int:
     """Return the size that accounts for the most cells. Titles of one cell have no say, however many they are."""
     counts = Counter(dropwhile(lambda size: size == 1, sizes))
     return max(counts, key=lambda size: (counts[size] > 1, counts[size] * size), default=1)
-
-
-def _are_periods(values: Iterable[str]) -> bool:
-    return all(is_like(value, PERIOD) for value in values)
-
-
-def _counts_up(values: list[str], is_labelled: bool) -> bool:
-    """Return whether the values number their columns, as rising years do, or `1,2,3` beside a label."""
-    if len(values) < 2 or not all(value.isdecimal() for value in values):
-        return False
-    steps = [int(after) - int(before) for before, after in pairwise(values)]
-    is_rising = min(steps) > 0 and (len(steps) > 1 or steps == [1])
-    return is_rising and (is_labelled or _are_periods(values))
-
-
-def _shape(value: str) -> str:
-    return re.sub("[A-Z]", "A", re.sub(r"\d+", "9", value.lstrip("-+")))

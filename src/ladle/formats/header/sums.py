@@ -1,41 +1,47 @@
-"""Compares the numbers in a row with those of the first records, to tell a total from a record."""
+"""Compares the numbers in a row with those of the records above it, to tell a total from a record."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 from ladle.formats.header.cells import MAX_LENGTH, Row
 
 _AMOUNT = re.compile(r"[-(]?[$€£]? ?-?[\d.,' ]*\d ?[$€£%]?[-)]?")
 
+Pair = tuple[float, list[float]]
+"""A row's number, and those above it."""
 
-class Sums:
-    def __init__(self, records: Sequence[Row], columns: Sequence[int]) -> None:
-        self._columns: dict[int, tuple[str, list[float]]] = {}
-        for at in columns:
-            mark = "," if any(re.search(r",\d\d?\D{0,3}$", row[at]) for row in records) else "."
-            amounts = [amount for row in records if (amount := _amount(row[at], mark)) is not None]
-            if len(amounts) > 1 and any(amounts):
-                self._columns[at] = mark, amounts
 
-    def are_in(self, row: Row, may_exceed: bool) -> bool:
-        """Return whether most of the row's numbers are their column's sum, or with `may_exceed` at least that."""
-        verdicts = [
-            abs(amount - sum(above)) <= abs(amount) / 1e6 or (may_exceed and abs(amount) > sum(map(abs, above)))
-            for amount, above in self._pairs(row)
-        ]
-        return 2 * sum(verdicts) > len(verdicts)
+def has_sums(found: Sequence[Pair], is_suspect: bool) -> bool:
+    """Return whether most numbers are their column's sum or mean.
 
-    def exceed(self, row: Row) -> bool:
-        """Return whether all of the row's numbers are too small for a sum. Numbers of both signs may add up to any."""
-        return all(
-            min(above) >= 0 and 0 <= amount <= min(2 * max(above), 0.9 * sum(above))
-            for amount, above in self._pairs(row)
-        )
+    Unless the row is suspect anyway, they must be new, and those above too many to add up by chance as 1, 2 and 3 do.
+    """
+    sums = [math.isclose(number, sum(above), rel_tol=0.01 if is_suspect else 1e-6) for number, above in found]
+    means = [len(found) > 1 and number % 1 > 0 and abs(number - fmean(above)) < 0.006 for number, above in found]
+    are_new = [number not in above and len(set(above) - {0}) > 2 for number, above in found]
+    return (_most(sums) or _most(means)) and (is_suspect or _most(are_new))
 
-    def _pairs(self, row: Row) -> Iterator[tuple[float, list[float]]]:
-        for at, (mark, above) in self._columns.items():
-            if (amount := _amount(row[at], mark)) is not None:
-                yield amount, above
+
+def exceeds_sums(found: Sequence[Pair]) -> bool:
+    return _most([abs(number) > sum(map(abs, above)) for number, above in found])
+
+
+def has_extremes(found: Sequence[Pair]) -> bool:
+    return all(number <= min(above) for number, above in found) or all(number >= max(above) for number, above in found)
+
+
+def pairs(row: Row, records: Sequence[Row], columns: Sequence[int]) -> Iterator[Pair]:
+    for at in (at for at in columns if row[at]):
+        mark = "," if any(re.search(r",\d\d?\D{0,3}$", other[at]) for other in (row, *records)) else "."
+        above = [amount for record in records if (amount := _amount(record[at], mark)) is not None]
+        if len(above) > 1 and any(above) and (number := _amount(row[at], mark)) is not None:
+            yield number, above
+
+
+def _most(verdicts: Sequence[bool]) -> bool:
+    return 2 * verdicts.count(True) > len(verdicts)
 
 
 def _amount(cell: str, decimal_mark: str) -> float | None:

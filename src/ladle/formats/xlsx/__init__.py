@@ -21,16 +21,17 @@ from ladle.formats.xlsx.layout import choose_sheet, choose_sheets, find_layout, 
 from ladle.formats.xlsx.markup import BadWorkbook
 from ladle.formats.xlsx.sheet import read_batches
 from ladle.formats.xlsx.strings import HELD_BYTES
-from ladle.formats.xlsx.table import mark_apart, to_records
+from ladle.formats.xlsx.table import to_records
 from ladle.formats.xlsx.workbook import Workbook
 from ladle.messages import Option, Text, Value, Way
 from ladle.options import Options
 from ladle.schema.cells import first_true
 from ladle.schema.names import MAX_COLUMNS, distinct
-from ladle.units import MB, format_size
+from ladle.units import KB, MB, format_size
 
 _BYTES_PER_ROW, _BYTES_PER_CELL, _BYTES_PER_COLUMN = 64, 32, 8
 """What a row counts towards a chunk, besides its text."""
+_MAX_FOOT_BYTES = 256 * KB
 _BLOCKS_BYTES = 32 * MB
 """The memory of the blocks of XML that are being cut and read."""
 
@@ -60,28 +61,33 @@ class XlsxReader(Reader):
         _add_columns(names, json.loads(start.state.removesuffix(APART) or "[]"))
         batches: list[pa.RecordBatch] = []
         size, count, skipped, line = 0, 0, 0, start.line
+        # The numbers of the last filled row above this chunk, and of the last so far.
+        above = last = 0 if start.state.endswith(APART) else max(self.layout.first_row, start.line) - 1
+        foot_row = None
 
-        anchor = 0 if start.state.endswith(APART) else max(self.layout.first_row, start.line) - 1
-
-        def chunk(offset: int, line: int, is_apart: bool = False) -> Chunk:
-            state = json.dumps(list(names)[len(self.layout.names) :]) + (APART if is_apart else "")
-            parse = partial(to_records, batches, dict(names), self.layout.non_records, skipped, self.options)
+        def chunk(offset: int, line: int) -> Chunk:
+            state = json.dumps(list(names)[len(self.layout.names) :]) + (APART if line > last + 1 else "")
+            non_records = self.layout.non_records
+            parse = partial(to_records, batches, dict(names), non_records, skipped, self.options, above, foot_row)
             return Chunk(Cursor(offset, line, state), parse, size=size)
 
         with _workbook(self.content, stream) as workbook, closing(self._body(workbook, start)) as body:
-            for batch in body:
-                rows, anchor = mark_apart(batch, self.layout.non_records.short, anchor)
+            for batch, is_foot in body:
+                rows = batch
                 while rows:
                     room = batch_bytes - size - count * len(names) * _BYTES_PER_COLUMN
-                    if room <= 0:
-                        yield chunk(rows["offset"][0].as_py(), rows["number"][0].as_py(), rows["is_apart"][0].as_py())
-                        batches, size, count, skipped, room = [], 0, 0, 0, batch_bytes
+                    if room <= 0 and not foot_row:
+                        yield chunk(rows["offset"][0].as_py(), rows["number"][0].as_py())
+                        batches, size, count, skipped, room, above = [], 0, 0, 0, batch_bytes, last
+                    if is_foot:
+                        foot_row, room = batch["number"][0].as_py(), _MAX_FOOT_BYTES
                     taken = _take(rows[: room // _BYTES_PER_ROW + 1], names, room)
                     blank = taken["is_blank"]
                     batches.append(taken.filter(pc.invert(blank)) if blank.true_count else taken)
                     size += pc.sum(_sizes(taken)).as_py()
                     count, skipped = count + blank.false_count, skipped + blank.true_count
                     rows, line = rows[len(taken) :], taken["number"][-1].as_py() + 1
+                    last = batches[-1]["number"][-1].as_py() if batches[-1] else last
             workbook.strings.read_past(math.inf)  # its checksum comes at its end
         yield chunk(self._end, line)
 
@@ -93,9 +99,9 @@ class XlsxReader(Reader):
             "dates": f"counted from {1904 if self.from_1904 else 1900}",
         }
 
-    def _body(self, workbook: Workbook, start: Cursor) -> Generator[pa.RecordBatch, None, None]:
-        """Yield the rows below the header. Those of the footer come as blank ones."""
-        waiting = NO_ROWS  # they may turn out to be the footer
+    def _body(self, workbook: Workbook, start: Cursor) -> Generator[tuple[pa.RecordBatch, bool], None, None]:
+        """Yield the rows below the header, and whether they are the last. Those of the footer come as blank ones."""
+        waiting = NO_ROWS  # they may turn out to be the last
         merges, max_record = self.layout.merges, self.options.max_record
         begin = Cursor() if merges else start  # a merged label may lie above the cursor
         with closing(read_batches(workbook, self.sheet, max_record, begin.offset, begin.line)) as batches:
@@ -103,10 +109,20 @@ class XlsxReader(Reader):
                 is_above = pc.less(batch["number"], max(self.layout.first_row, start.line))
                 rows = batch.filter(pc.invert(is_above)) if is_above.true_count else batch
                 rows = pa.concat_batches([waiting, rows]) if waiting else rows
-                end = self._footer_start(rows)
+                end = self._foot_start(rows[: self._footer_start(rows)])
                 waiting = rows[end:]
-                yield rows[:end]
-        yield waiting.drop_columns("is_blank").append_column("is_blank", pa.repeat(True, len(waiting)))
+                yield rows[:end], False
+        is_footer = pc.greater_equal(pa.arange(0, len(waiting)), self._footer_start(waiting))
+        yield waiting.drop_columns("is_blank").append_column("is_blank", pc.or_(waiting["is_blank"], is_footer)), True
+
+    def _foot_start(self, rows: pa.RecordBatch) -> int:
+        """Return where the rows start that are judged together if these are the last."""
+        wanted = self.layout.non_records.foot_lines
+        if not wanted or not (filled := pc.indices_nonzero(pc.invert(rows["is_blank"]))):
+            return len(rows)
+        first = filled[max(0, len(filled) - wanted)].as_py()
+        totals = pc.cumulative_sum(_sizes(rows[first:]))
+        return int(first + pc.greater(pc.subtract(totals[-1], totals), _MAX_FOOT_BYTES).true_count)
 
     def _footer_start(self, rows: pa.RecordBatch) -> int:
         """Return where the footer starts if these are the last rows. Wherever they end, it must fit in memory."""

@@ -65,7 +65,7 @@ def find_layout(workbook: Workbook, sheet: Sheet, options: Options, name: str, e
     sample, is_whole = _top_rows(workbook, sheet, options)
 
     def grid_of(columns: Iterable[int]) -> Grid:
-        return Grid([[cells.get(column, "") for column in columns] for _, cells in sample])
+        return Grid([[cells.get(column, "") for column in columns] for _, cells in sample], is_whole)
 
     used = sorted({column for _, cells in sample for column in cells})
     if len(used) > MAX_COLUMNS:
@@ -74,14 +74,14 @@ def find_layout(workbook: Workbook, sheet: Sheet, options: Options, name: str, e
         used = list(range(used[0], max(used[-1] + 1, used[0] + len(options.columns))))
     place = Message("Sheet ", listed([sheet]), f" of {name}")
     header = find_header(grid := grid_of(used), options, place, expected)
-    names = dict(zip(used, header.names, strict=True))
+    names, headings = (dict(zip(used, texts, strict=True)) for texts in (header.names, header.cells))
     if not options.columns:  # without the columns that only titles use
         kept = {column for _, cells in sample[header.rows.start :] for column in cells}
-        headings = zip(used, header.cells, strict=True)
-        cells = {column: heading or unnamed(column) for column, heading in headings if column in kept}
+        cells = {column: heading or unnamed(column) for column, heading in headings.items() if column in kept}
         names = dict(zip(cells, header_names(list(cells.values())), strict=True))
     grid = grid if len(names) == len(used) else grid_of(names)
-    non_records = NonRecords(grid, replace(header, names=list(names.values())), is_whole, options, place)
+    header = replace(header, cells=[headings[column] for column in names], names=[*names.values()])
+    non_records = NonRecords(grid, header, list(names), options, place)
     header_row = sample[header.rows[-1]][0] if header.rows else None
     first_row, notes = (header_row or options.skip_lines or 0) + 1, header.notes("row")
     # Finding merged cells takes a pass over the sheet, which only gaps in its first rows call for.

@@ -21,33 +21,30 @@ from ladle.schema.origin import Origin, of_cells
 from ladle.schema.typed_numbers import with_typed_numbers
 
 _JSON_TOKEN = re.compile(r"true|false|-?\d[\d.e+-]*")
-_NO_ROWS = NO_ROWS.append_column("is_apart", pa.array([], pa.bool_()))
-
-
-def mark_apart(rows: pa.RecordBatch, short: int, anchor: int) -> tuple[pa.RecordBatch, int]:
-    """Mark the rows that are set apart: below an empty row, with only rows of at most `short` cells between.
-
-    The row after number `anchor` is not. Also returns the anchor for the next rows.
-    """
-    is_filled = pc.invert(rows["is_blank"])
-    gaps = pc.subtract(rows["number"], pc.cumulative_sum(is_filled.cast(pa.int64())))  # grows with each empty row
-    is_long = pc.and_(is_filled, pc.greater(rows["cells"].value_lengths(), short))
-    at_long = pc.fill_null_forward(pa.concat_arrays([pa.array([anchor]), pc.if_else(is_long, gaps, None)]))
-    is_apart = pc.and_(pc.greater(gaps, at_long[:-1]), short > 0)
-    return rows.append_column("is_apart", is_apart), at_long[-1].as_py() + is_filled.true_count
 
 
 def to_records(
-    batches: Sequence[pa.RecordBatch], names: Mapping[int, str], non_records: NonRecords, skipped: int, options: Options
+    batches: Sequence[pa.RecordBatch],
+    names: Mapping[int, str],
+    non_records: NonRecords,
+    skipped: int,
+    options: Options,
+    above: int,
+    foot_row: int | None,
 ) -> Records:
-    """Return the rows as records. `names` has the name of each column, in the table's order."""
-    rows = with_percentages_as_numbers(pa.concat_batches([_NO_ROWS, *batches]), names, options)
+    """Return the rows as records.
+
+    `names` has the name of each column, in the table's order. `above` is the number of the last filled row before
+    these, and the sheet's last rows start at number `foot_row` if they are here.
+    """
+    rows = with_percentages_as_numbers(pa.concat_batches([NO_ROWS, *batches]), names, options)
     unsaved = rows["unsaved"].is_valid()
     rejects = [Reject(row.number, _unsaved(row), _raw(row, names)) for row in rows_of(rows.filter(unsaved))]
     rows = rows.filter(pc.invert(unsaved)) if rejects else rows
     cells = list(_by_column(rows["cells"], list(names)))
     columns, numbers = [texts for texts, _ in cells], rows["number"]
-    if unfit := non_records.find(columns, rows["is_apart"], lambda row: numbers[row].as_py()):
+    apart = pc.greater(pc.pairwise_diff(pa.concat_arrays([pa.array([above]), numbers]))[1:], 1)
+    if unfit := non_records.find(columns, apart, foot_row, lambda row: numbers[row].as_py()):
         found = zip(rows_of(rows.take(list(unfit))), unfit.values(), strict=True)
         rejects = sorted(rejects + [Reject(row.number, reason, _raw(row, names)) for row, reason in found])
         rows = rows.filter(pc.invert(pc.is_in(pa.arange(0, len(rows)), pa.array(list(unfit)))))
