@@ -30,7 +30,7 @@ from ladle.schema.origin import Origin
 from ladle.schema.plan import Plan, Planner
 
 T = TypeVar("T")
-_CHUNKS_BETWEEN_RELEASES = 40
+_CHUNKS_BETWEEN_RELEASES, _CHUNKS_BETWEEN_LOOKS = 40, 8
 _BEARING_TABLE_OPTIONS = ("mode", "key", "newer_by", "within", "delete_missing", "delete_when")
 
 
@@ -135,7 +135,7 @@ class BatchReader:
         while cuts.is_due:
             with closing(cuts.chunks()) as chunks:
                 for alone, group in groupby(chunks, goes_alone):
-                    released = _releasing_memory(group, every=1 if alone else _CHUNKS_BETWEEN_RELEASES)
+                    released = _releasing_memory(group, budget, every=1 if alone else _CHUNKS_BETWEEN_RELEASES)
                     each = self._each(file, released, finish, 1 if alone else budget.parsers)
                     with closing(cuts.until_recut(each)) as results:
                         yield results, alone
@@ -202,13 +202,15 @@ class BatchReader:
         return replace(records, rows=rows)
 
 
-def _releasing_memory(chunks: Iterator[InputChunk], every: int) -> Iterator[InputChunk]:
+def _releasing_memory(chunks: Iterator[InputChunk], budget: Budget, every: int) -> Iterator[InputChunk]:
     """Give freed memory back to the system every few chunks, or the peak would creep up on a long load."""
     while True:  # ends with the chunks
         for pool in (pa.default_memory_pool(), pa.system_memory_pool()):
             pool.release_unused()
-        for _ in range(every):
+        for number in range(1, every + 1):
             try:
                 yield next(chunks)
             except StopIteration:
                 return
+            if not number % _CHUNKS_BETWEEN_LOOKS and budget.is_used_up():
+                break

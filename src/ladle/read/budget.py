@@ -8,7 +8,7 @@ from functools import cache
 from ladle.errors import BadFile, Refused
 from ladle.messages import Way
 from ladle.options import Options
-from ladle.processes import usable_cores
+from ladle.processes import own_memory, usable_cores
 from ladle.units import KB, MB, format_size
 
 SUPERVISOR_BYTES = 22 * MB
@@ -62,6 +62,10 @@ class Budget:
     def backlog(self) -> int:
         """How many batches, rid of their text, may wait for a database that stops now and then."""
         return max(2, min(self.free_bytes // 3, _MAX_BACKLOG_BYTES) // self.batch_bytes)
+
+    def is_used_up(self) -> bool:
+        """Return whether this process now holds all that was planned for."""
+        return own_memory(os.getpid()) + SUPERVISOR_BYTES > self.memory * _SHARE
 
     def admit(self, chunk_bytes: int, source: str, line: int) -> None:
         if (needed := chunk_bytes * _COPIES_OF_A_LARGE_RECORD) > self.free_bytes and chunk_bytes > 2 * self.batch_bytes:

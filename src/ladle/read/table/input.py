@@ -32,8 +32,6 @@ _MAX_CHUNKS_IN_FLIGHT = 32
 _KEPT_BYTES = 56 * MB
 """For the supervisor and the batches, before any memory is spare."""
 _MAX_SPARE_BYTES = 64 * MB
-_COLUMN_BYTES = 16 * KB
-"""For each column: its SQL, and its arrays in the pages that wait."""
 _MAX_PAGE_BYTES = 4 * MB
 """A server takes longer for each row of a larger page."""
 
@@ -89,8 +87,7 @@ class TableInput(LiveInput):
 
     @property
     def _driver_bytes(self) -> int:
-        own = max(self._database.connection.resident_bytes - self._resident_bytes, self._database.held_bytes)
-        return own + _COLUMN_BYTES * len(self._columns)
+        return max(self._database.connection.resident_bytes - self._resident_bytes, self._database.held_bytes)
 
     @property
     def _spare_bytes(self) -> int:
