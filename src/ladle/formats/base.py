@@ -46,7 +46,7 @@ class Cursor(NamedTuple):
 UNENDED, CUT = "unended", "cut"
 """The state of a CSV's last cursor if the final line break is missing: the last record was loaded, or rejected."""
 APART = "apart"
-"""The state of a cursor below an empty line, with only short lines between. A footnote or another table may follow."""
+"""The state of a cursor directly below an empty line. A footnote or another table may follow."""
 
 
 class Reject(NamedTuple):
