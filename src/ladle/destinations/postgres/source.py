@@ -53,6 +53,11 @@ _SPELLINGS = ("set local intervalstyle = iso_8601", "set local timezone = utc")
 """Not for a view or under row security, whose `created_at::date` must give what it gives in any other session."""
 _BY_INDEX = "set local enable_sort = off"
 """With stale statistics, each page might else sort all the rest."""
+_WARM_UP = "select octet_length(repeat(repeat('x', 1000), 12000))"
+"""Has the server free one large block, after which glibc keeps a page's memory for the next page.
+
+Otherwise the server spends a fifth of its time on getting that memory from the system again.
+"""
 # A parent's index says nothing of the rows of tables that inherit from it. Nor does one count that tells values apart
 # which their column takes for equal.
 _UNIQUE_KEYS = """
@@ -125,7 +130,8 @@ class PostgresSource(SqlSource):
     def __init__(self, address: Address, options: Options, waiting: Waiting) -> None:
         settings = {"target_session_attrs": "any", **address.settings}  # a standby will do
         super().__init__(replace(address, settings=settings), options, waiting)
-        self._settings, self._unclear, self._is_warm = [*_SETTINGS], set[Field](), False
+        self._settings, self._unclear = [*_SETTINGS], set[Field]()
+        self._has_large_pages = self._is_warm = False
 
     def sibling(self) -> Self:
         other = super().sibling()
@@ -221,7 +227,7 @@ class PostgresSource(SqlSource):
                 return None
             count, pairs = int.from_bytes(row[0]), list(zip(ways, row[1:], strict=True))
             if not (unclear := {way.field: data for way, data in pairs if not way.is_clear(data, count)}):
-                self._warm_up(sum(map(len, row)))
+                self._has_large_pages = sum(map(len, row)) > MB
                 return [Fetched(partial(way.split, data, count), len(data)) for way, data in pairs]
             if any(stringzilla.contains(data, _TOO_LONG) for data in unclear.values()):
                 return None
@@ -232,19 +238,13 @@ class PostgresSource(SqlSource):
         self.connection.defer(*self._settings)
         if not query.may_sort:
             self.connection.defer(_BY_INDEX)
+        if self._has_large_pages and not self._is_warm:
+            self.connection.defer(_WARM_UP)
+            self._is_warm = True
 
     def typed(self, column: Column, values: pa.Array) -> Typed:
         is_no_number = column.kind is Kind.DECIMAL and may_hold(values, b"NaN")
         return Typed(Origin.LITERAL, values) if is_no_number else super().typed(column, values)
-
-    def _warm_up(self, page_bytes: int) -> None:
-        """Have the server free one large block, after which glibc keeps a page's memory for the next page.
-
-        Otherwise the server spends a fifth of its time on getting that memory from the system again.
-        """
-        if page_bytes > MB and not self._is_warm:
-            self._is_warm = True
-            self.connection.query("select octet_length(repeat(repeat('x', 1000), 12000))")
 
     def _binary_row(self, sql: str) -> list[bytes]:
         """Return the values of a query's one row just as they were sent, with nothing for NULL, or none for no row."""

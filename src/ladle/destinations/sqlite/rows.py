@@ -6,7 +6,6 @@ from contextlib import suppress
 from itertools import compress, groupby, islice
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ladle.bisector import RowRejected
 from ladle.destinations.base import Rows, TableName, Written
@@ -53,8 +52,9 @@ class SQLiteRows(SqlRows):
         together = max(1, min(_ROWS_PER_STATEMENT, _MAX_PARAMETERS // values.num_columns))
         if together == 1 or len(values) < 8 * together:
             return values
-        firsts = pc.multiply(pa.arange(0, len(values) // together), together)
-        columns = [column for place in range(together) for column in values.take(pc.add(firsts, place)).columns]
+        each = len(values) // together
+        by_place = values.take(pa.concat_arrays([pa.arange(at, each * together, together) for at in range(together)]))
+        columns = [column for at in range(together) for column in by_place.slice(at * each, each).columns]
         return pa.record_batch(columns, names=[""] * len(columns))
 
     def write(self, target: Target, rows: Rows, max_rejects: int) -> Written:
