@@ -56,6 +56,10 @@ def test_widths_that_count_bytes(cut):
     assert (set(result.values), result.rejected) == ({("1", "Ann", "123"), ("2", "Åsa", "456")}, [7])
 
 
+def test_a_last_field_that_is_full_in_bytes_is_not_short(cut):
+    assert cut("1  Ann   a  \n2  Bo    b  \n3  Cy    日\n").values[2] == ("3", "Cy", "日")
+
+
 def test_a_line_that_reads_well_in_both_units_waits_for_the_option(cut):
     text = "1  ANN   ULM\n2  JOSÉ PAU\n"
     assert "--width-unit bytes" in cut(text).rejects[0].reason

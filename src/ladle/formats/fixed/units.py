@@ -6,6 +6,7 @@ The two cuts differ only in a line that has a character of several bytes and few
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import cached_property
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -24,7 +25,7 @@ _HABITS = (
 )
 """What all cells of a field may have in common, and a cut in the wrong place breaks."""
 _CLEAR_MAJORITY = 4
-_INSIDE_A_CHARACTER = "cut by bytes, a field would end inside a character, or the line would be too long"
+_NOT_IN_BYTES = "cut by bytes, a field would end inside a character, or the line would be too long"
 _EITHER = str(
     Message(
         Message("its fields differ by whether the widths count characters or bytes; give "),
@@ -37,8 +38,7 @@ class Units:
     def __init__(self, fields: Sequence[Field], encoding: str, lines: Sequence[str], unit: str | None) -> None:
         """Where no `unit` is given, the file's first lines may show it. Else each line has to show its own."""
         self._fields, self._encoding, self._width = fields, encoding, fields[-1].stop
-        cuts = [[self._by_characters(line), *filter(None, [self._by_bytes(line)])] for line in lines]
-        self._habits = [_habits_of([[cut[at] for cut in both] for both in cuts]) for at in range(len(fields))]
+        self._lines, self._keeps_padding = lines, any(line.endswith(" ") for line in lines)
         votes = Counter(self._unit_of(line) for line in lines if not line.isascii())
         pairs = ((_CHARACTERS, _BYTES), (_BYTES, _CHARACTERS))
         self.unit = unit or next((one for one, other in pairs if votes[one] > _CLEAR_MAJORITY * votes[other]), None)
@@ -49,16 +49,24 @@ class Units:
             return lines, {}
         lengths = pc.utf8_length(lines)
         is_short = pc.and_(pc.less(lengths, self._width), pc.less(lengths, pc.binary_length(lines)))
-        padded, faults = [], {}
-        for at, line in zip(pc.indices_nonzero(is_short).to_pylist(), lines.filter(is_short).to_pylist(), strict=True):
-            unit = self.unit or self._unit_of(line)
-            cells = self._by_bytes(line) if unit != _CHARACTERS else []
-            if unit == _BYTES and not cells:
-                faults[at] = _INSIDE_A_CHARACTER
-            elif not unit and _trimmed(cells) != _trimmed(self._by_characters(line)):
-                faults[at] = _EITHER
-            padded.append(" " * self._width if at in faults else "".join(cells) if unit == _BYTES else line)
-        return pc.replace_with_mask(lines, is_short, pa.array(padded, pa.string())), faults
+        if not self._keeps_padding:  # then the unit does not matter for the last field
+            is_plain = pc.string_is_ascii(pc.utf8_slice_codeunits(lines, 0, self._fields[-1].start))
+            is_short = pc.and_not(is_short, is_plain)
+        found = list(map(self._placed, lines.filter(is_short).to_pylist()))
+        places = pc.indices_nonzero(is_short).to_pylist()
+        placed = pa.array([" " * self._width if fault else line for line, fault in found], pa.string())
+        faults = {at: fault for at, (_, fault) in zip(places, found, strict=True) if fault}
+        return pc.replace_with_mask(lines, is_short, placed), faults
+
+    def _placed(self, line: str) -> tuple[str, str | None]:
+        """Return the line as `in_characters` does, and any fault."""
+        if (unit := self.unit or self._unit_of(line)) == _CHARACTERS:
+            return line, None
+        if not (cells := self._by_bytes(line)):
+            return line, _NOT_IN_BYTES
+        if not unit and _trimmed(cells) != _trimmed(self._by_characters(line)):
+            return line, _EITHER
+        return "".join(cells) if len(self._encoded(line)) == self._width else "".join(cells).rstrip(" "), None
 
     def _unit_of(self, line: str) -> str | None:
         """Return the unit that fits the line, or else the one whose cut breaks fewer habits."""
@@ -68,6 +76,12 @@ class Units:
             return _CHARACTERS
         lead = self._count_broken(self._by_characters(line)) - self._count_broken(cells)
         return _BYTES if lead > 0 else _CHARACTERS if lead < 0 else None
+
+    @cached_property
+    def _habits(self) -> list[list[re.Pattern[str]]]:
+        """Those of each field, in the first lines."""
+        cuts = [[self._by_characters(line), *filter(None, [self._by_bytes(line)])] for line in self._lines]
+        return [_habits_of([[cut[at] for cut in both] for both in cuts]) for at in range(len(self._fields))]
 
     def _count_broken(self, cells: Sequence[str]) -> int:
         filled = ((cell, habits) for cell, habits in zip(cells, self._habits, strict=True) if cell.strip(PADDING))
