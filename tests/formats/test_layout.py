@@ -78,6 +78,8 @@ def ways(path, **options):
         (MANY_PEOPLE, ",,\nAverage,all,5\n"),
         ("code,city,visits\n" + "A12,Oslo,4\n" * 300, "Mean,all,4\nDraft,,\n"),
         (MANY_PEOPLE, "Holt Ltd,,\n"),
+        (MANY_PEOPLE, ",,\nAs of,2024-04-01,\n"),
+        (MANY_PEOPLE, "Closing balance,2024-04-01,\n"),
         (MANY_PEOPLE, "Norway,all,1500\n"),
         (TOWNS, "Norway,46,130\n"),
         (TOWNS, "Snitt,11.5,32.5\n"),
@@ -410,7 +412,7 @@ def test_an_address_on_two_lines_is_one_field(as_csv):
 
 
 lines = st.lists(
-    st.sampled_from([*',,,;\t|"" \'\\#~', "id", "Total", "a b", "1", "2024", "1,5", "--", "\ufeff"]), max_size=8
+    st.sampled_from([*',,,;\t|"" \'\\#~', "id", "Total", "a b", "1", "2024", "1,5", "--", "\ufeff", "\xa0"]), max_size=8
 )
 
 

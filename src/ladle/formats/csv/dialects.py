@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
-from statistics import fmean
 
 from ladle.errors import BadFile
 from ladle.formats.csv.grammar import SEPARATORS, Dialect, Grammar, as_option
@@ -92,11 +91,8 @@ def choose_dialect(
     known = [read_top(sample.grid, options, expected)[1] for sample in ranked] if expected else []
     if any(known):
         return ranked[known.index(max(known))]
-    for rival in others:
-        is_other_table = (
-            rival.dialect.separator != best.dialect.separator and max(best.grid.width, rival.grid.width) > 1
-        )
-        if is_other_table and scores[rival] > scores[best] - _CLEAR_LEAD:
+    for rival in (other for other in others if other.dialect.separator != best.dialect.separator):
+        if scores[rival] > scores[best] - _CLEAR_LEAD and max(best.grid.width, rival.grid.width) > 1:
             raise BadFile(
                 f"{name} makes as good a table with one separator as with another. Give ",
                 *_way(best),
@@ -129,20 +125,19 @@ def _quotes(text: bytes, usual: str, separator: str) -> Iterator[str]:
 
 
 def _tidiness(sample: Sample, options: Options) -> float:
-    """Return 1 for a header above values, less the shares of the header and of the records that are cut wrongly."""
+    """Return the share of the records that is cut right, less that of the header that is cut wrongly.
+
+    Names above values add 1, and a header that may be a record below a line of text takes 1 off.
+    """
     grid, (reading, _) = sample.grid, read_top(sample.grid, options, ())
     header, places = reading.cells, [at for at in grid.fill if at >= reading.rows.stop][:_SCORED_ROWS]
     is_below_text = grid.fill.get(reading.rows.start - 1) == 1 and not grid.profile.values
     if len(header) == 1 < max(map(len, grid.rows)) or (is_below_text and (is_prose(header) or not places)):
         return -math.inf  # lines of text, cut at their punctuation
-    faults = [
-        1
-        if at in sample.broken or len(grid.rows[at]) != len(header)
-        else _miscut(grid.rows[at], sample.dialect, header)
-        for at in places
-    ]
+    sound = (grid.rows[at] for at in places if at not in sample.broken and len(grid.rows[at]) == len(header))
+    tidy = sum(1 - _miscut(row, sample.dialect, header) for row in sound) / len(places) if places else 1
     clarity = 1 if grid.profile.headings(header) else -1 if reading.doubt and is_below_text else 0
-    return clarity - _miscut(header, sample.dialect, header) - fmean(faults or [0])
+    return clarity - _miscut(header, sample.dialect, header) + tidy
 
 
 def _miscut(row: Row, dialect: Dialect, header: Row) -> float:

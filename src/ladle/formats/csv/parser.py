@@ -75,9 +75,10 @@ class RunLocations:
         return row if self.numbers is None else int(self.numbers[row].as_py())
 
     def follow(self, pattern: str, state: str) -> pa.Array:
-        """Return which rows directly follow an empty line, which has that pattern. `state` tells of the one above."""
+        """Return which rows directly follow a line with that pattern. `state` says if the one above the run has it."""
         lines = [b"\n" if state == APART else b"", *self._lines]
-        lines[1] = b"" if state == UNENDED else lines[1]  # it is the rest of a line
+        if state == UNENDED:  # the first is only the rest of a line
+            lines[1:2] = [b""]
         return matches(pa.array(lines, pa.binary()).take(self._row_starts()), pattern)
 
     def _row_starts(self) -> pa.Array:

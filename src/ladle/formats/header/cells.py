@@ -39,19 +39,18 @@ RULE = r"[-=+:|_* ]*(?:--|==|__|\*\*\*)[-=+:|_* ]*"
 WORDS = r"(?s:\D*[^\d\s.,:/-]{3}\D*|[^\d\s.,:/-]{2}.*[\s:].*|.*\s[^\d\s.,:/-]{4}\D*)"
 """Unlike a code such as `A17`."""
 TOTAL = (
-    r"(?i:\s*(?:.*\b(?:sub-?)?totals?\b.*|(?:closing|ending) balance|balance [bc]/f|(?:zwischen|end)?summe|summ?a?"
-    r"|(?:end|schluss)saldo|(?:ins)?gesamt\w*|totaal|total[et]|razem|celkem|toplam|итого|всего|合[計计])\s*)"
+    r"(?i:\s*(?:.*\b(?:sub-?)?totals?\b.*|(?:closing|ending) balance|balance [bc]/f|average|mean"
+    r"|(?:zwischen|end)?summe|summ?a?|(?:end|schluss)saldo|(?:ins)?gesamt\w*|totaal|total[et]|razem|celkem|toplam|итого|всего|合[計计])\s*)"
 )
 SURELY_TOTAL = r"(?i)\s*(?:sub-?total|grand total|totals?(?::| for )).*"
 STATISTIC = (
-    r"(?i:(?:(?:\w+ )?(?:average|avg|mean|median|minimum|maximum|count)|min|max|overall|summary|sd|st\w*\.? ?dev\w*"
-    r"|mittelwert|durchschnitt|moyenne|promedio)[.: ]*)"
+    r"(?i:(?:(?:\w+ )?(?:average|avg|mean|median|minimum|maximum)|(?:record |row )?count|min|max|sd|st\w*\.? ?dev\w*"
+    r"|overall|summary|mittelwert|durchschnitt|moyenne|promedio)[.: ]*)"
 )
 NOTE = (
     r"(?is:[^:]{1,30}:\s*|trailer|trl|(?:[*†‡©¹²³]|[(\[]\d[)\]]) .*|\W*(?:eof|end of \w+|page \d+(?: of \d+)?)\W*"
-    r"|(?:\w*notes?|sources?|quelle|generated|printed|exported)(?: ?:.*| (?:by|on|at)\b.*)?)"
+    r"|(?:\w*notes?|sources?|quelle)(?: ?:.*)?|(?:generated|printed|exported)(?::| by| on| at).*)"
 )
-LABELS = (TOTAL, STATISTIC, NOTE)
 PHRASE = r"(?s:[^\w].*|[A-Z].* [a-z]{2}.*|.*(?:: | = ).*)"
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import dropwhile, pairwise
 
 from ladle.formats.header.cells import NO_VALUE, PERIOD, Row, filled, is_like, is_value, is_word, shape
@@ -42,6 +42,7 @@ class Profile:
 
     def __init__(self, records: Sequence[Row]) -> None:
         self.records = records
+        self._headings = lru_cache(maxsize=16)(self._find_headings)  # many rules ask about the same few rows
         self.values: dict[int, list[str]] = {}
         """The columns that mostly hold values, with those."""
         for at, cells in enumerate(zip(*records, strict=False)):
@@ -55,6 +56,9 @@ class Profile:
 
     def headings(self, row: Row) -> set[str]:
         """Return the row's names and years in the columns of values. They are the surest sign of a header."""
+        return self._headings(tuple(row))
+
+    def _find_headings(self, row: Row) -> set[str]:
         cells = self.above_values(row)
         if self._numbers_columns(row):
             return set(cells.values())
@@ -90,9 +94,8 @@ class Profile:
         return len(self.records) > 3 and bool(repeated.difference(*(it for it in self.records if it is not row)))
 
     def has_labels(self, row: Row) -> bool:
-        """Return whether the records below the row, or all if it is none of them, fill the first column."""
-        others = self.records[self.records.index(row) + 1 :] if row in self.records else self.records
-        return all(other[0] for other in others)
+        """Return whether the records, other than the row itself, fill the first column."""
+        return all(other[0] for other in self.records if tuple(other) != tuple(row))
 
     def _is_odd_period(self, cell: str, column: int) -> bool:
         """Return whether it is a year, month or day above something else, as in many a report."""

@@ -4,7 +4,7 @@ Arrow picks out the few rows that may be such, and `rows.py` judges them. A clea
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 
 import pyarrow as pa
@@ -14,9 +14,11 @@ import stringzilla
 from ladle.errors import BadFile
 from ladle.formats.header import Header
 from ladle.formats.header.beside import check_ends_together, find_blocks
-from ladle.formats.header.cells import NO_VALUE, RULE, TOTAL, USUAL_NAMES, WORDS, Row, shown
+from ladle.formats.header.cells import NO_VALUE, RULE, TOTAL, USUAL_NAMES, WORDS, Row, filled, shown
+from ladle.formats.header.foot import foot_start
 from ladle.formats.header.grid import Grid
-from ladle.formats.header.rows import Classifier, Role
+from ladle.formats.header.model import Model
+from ladle.formats.header.rows import Role, role_of
 from ladle.formats.tags import TAG_COLUMN
 from ladle.messages import Message, Option, Part, Text, Way
 from ladle.options import Options
@@ -31,12 +33,11 @@ REASONS = {
     Role.LIKE_A_HEADER: str(Text("words in the columns of numbers, as in a header; ", _WAYS)),
     Role.HEADER: "a second row of the header, not a record",
 }
-_PARTS_OF = {TOTAL: ("otal", "OTAL", "umme", "esamt"), RULE: ("--", "==", "__", "***")}
+_PARTS_OF = {TOTAL: ("otal", "OTAL", "umme", "esamt", "verage", "Mean"), RULE: ("--", "==", "__", "***")}
 """A row with no gap is looked at only if its text has one of these."""
 _LETTER_BYTES = bytes(range(ord("A"), 256))
 _USUAL_NAMES = [spell(name) for name in USUAL_NAMES for spell in (str.lower, str.title, str.upper)]
-_ROWS_AT_ONCE = 200
-FOOT_LINES = 30
+_ROWS_AT_ONCE, _FOOT_LINES = 200, 30
 
 Columns = Sequence[pa.Array]
 
@@ -45,14 +46,14 @@ class NonRecords:
     def __init__(self, grid: Grid, header: Header, numbers: Sequence[int], options: Options, name: Part) -> None:
         """`numbers` has the place of each column in the file or sheet."""
         self._name, self._names, width = name, header.names, len(header.names)
-        self._known = {tuple(grid.rows[at][:width]): REPEATED for at in header.rows if width > 1}
+        self._known = {tuple(grid.rows[at][:width]) for at in header.rows if width > 1}
         self._is_on = not options.all_rows and TAG_COLUMN not in header.names
-        self._classifier = Classifier(grid, header.names, header.rows.stop)
+        self._model = Model(grid, header.names, header.rows.stop)
         self._first_rows = grid.below(header.rows.stop)
         self._first = tuple(self._first_rows[0]) if self._first_rows else ()
         self._blocks = [] if options.exclude or options.no_header else find_blocks(header, self._first_rows, numbers)
-        self.heeds_gaps = self._is_on and self._classifier.heeds_gaps
-        self.foot_lines = FOOT_LINES if self._is_on and width > 1 else 0
+        self.heeds_gaps = self._is_on and self._model.heeds_gaps
+        self.foot_lines = _FOOT_LINES if self._is_on and width > 1 else 0
         """So many last lines must come in one chunk."""
 
     def find(
@@ -70,7 +71,7 @@ class NonRecords:
         for at, row in _rows(columns, pc.indices_nonzero(_any(masks))) if masks else ():
             is_first = row[: len(self._first)] == self._first  # it is set apart from nothing but the header
             is_apart = self.heeds_gaps and apart is not None and apart[at].as_py() and not is_first
-            role = self._classifier.role(row, is_apart) if self._is_on else Role.RECORD
+            role = role_of(row, is_apart, self._model) if self._is_on else Role.RECORD
             own = row[: len(self._names)]  # a sheet may have gained columns
             if own in self._known or (role is Role.HEADER and [*map(loosely, own)] == [*map(loosely, self._names)]):
                 found[at] = REPEATED
@@ -78,27 +79,20 @@ class NonRecords:
                 raise self._second_table(row, line_of(at))
             elif role is not Role.RECORD:
                 found[at] = REASONS[role]
-        if foot_line and self.foot_lines:
-            last = range(bisect_left(range(len(columns[0])), foot_line, key=line_of), len(columns[0]))
-            found = dict.fromkeys(self._foot(columns, last, found), REASONS[Role.REMARK]) | found
+        if foot_line and self.foot_lines and not self._ends_with_record(columns):
+            count = len(columns[0])
+            last = dict(_rows(columns, pa.arange(bisect_left(range(count), foot_line, key=line_of), count)))
+            rows = list(last.values())
+            start = foot_start(rows, [found.get(at, REPEATED) != REPEATED for at in last], self._model)
+            for block in self._blocks:
+                check_ends_together(self._names, self._first_rows, rows[:start], block, self._name)
+            found = dict.fromkeys(list(last)[start:], REASONS[Role.REMARK]) | found
         return found
 
-    def _foot(self, columns: Columns, last: range, found: Container[int]) -> Sequence[int]:
-        """Return those of the last rows that start with one that is no record, and have no full record among them."""
-        table = self._classifier
-        final = [cells[-1].as_py() or "" for cells in columns] if last else []
-        if not final or (table.has_id_or_date(final) and not table.has_gap(final) and not self._blocks):
-            return ()
-        rows = [row for _, row in _rows(columns, pa.arange(last.start, last.stop))]
-        start = len(rows)
-        for at in reversed(range(len(rows))):
-            if last[at] in found or table.is_foot(rows[at], rows[:at]):
-                start = at
-            elif not table.has_gap(rows[at]):
-                break
-        for block in self._blocks:
-            check_ends_together(self._names, self._first_rows, rows[:start], block, self._name)
-        return last[start:]
+    def _ends_with_record(self, columns: Columns) -> bool:
+        """Return whether the last row plainly is one, which spares a look at those above it."""
+        row, model = [cells[-1].as_py() or "" for cells in columns if cells], self._model
+        return not row or (not self._blocks and not model.has_gap(row) and (model.has_id(row) or model.has_date(row)))
 
     def _repeats(self, columns: Columns) -> Iterator[pa.Array]:
         for row in self._known:
@@ -108,16 +102,16 @@ class NonRecords:
 
     def _suspects(self, columns: Columns) -> Iterator[pa.Array]:
         """Yield masks of the rows that need a closer look. The quick tests only spare masks that would be all false."""
-        table = self._classifier
-        lead = columns[table.lead]
-        for pattern in [RULE, TOTAL] if TOTAL in table.labels else [RULE]:
+        model = self._model
+        lead = columns[model.lead]
+        for pattern in [RULE, TOTAL] if TOTAL in model.labels else [RULE]:
             for part in (part for part in _PARTS_OF[pattern] if may_hold(lead, part.encode())):
                 yield pc.and_(pc.match_substring(lead, part), matches(lead, pattern))
-        required = [columns[at] for at in table.required[:2] + table.required[2:][-1:]]  # a remark leaves a gap there
+        required = [columns[at] for at in model.required[:2] + model.required[2:][-1:]]  # a remark leaves a gap there
         if any(cells.null_count or not lengths(cells)[0] for cells in required):
             has_gap = _any(map(_is_empty, required))
             yield pc.replace_with_mask(has_gap, has_gap, self._starts_oddly(columns, has_gap))
-        numeric = [columns[at] for at in table.numeric[:2]]
+        numeric = [columns[at] for at in model.numeric[:2]]
         if not numeric:
             yield pc.is_in(lead, pa.array([*self._names, *_USUAL_NAMES]))
         elif all(stringzilla.find_first_of(text_of(cells), _LETTER_BYTES) >= 0 for cells in numeric):
@@ -128,10 +122,10 @@ class NonRecords:
 
     def _starts_oddly(self, columns: Columns, has_gap: pa.Array) -> pa.Array:
         """Return which of the rows with a gap start like a total or a note."""
-        table = self._classifier
-        first = [without_words(cells.filter(has_gap), ("",)) for cells in columns[: table.lead + 2]]
-        is_odd = matches(pc.coalesce(*first), "(?s:.*)" if table.has_sections else f"{RULE}|{table.labels}")
-        return pc.or_kleene(is_odd, matches(first[table.lead], WORDS)) if table.lead in table.numeric else is_odd
+        model = self._model
+        first = [without_words(cells.filter(has_gap), ("",)) for cells in columns[: model.lead + 2]]
+        is_odd = matches(pc.coalesce(*first), "(?s:.*)" if model.has_sections else f"{RULE}|{model.labels}")
+        return pc.or_kleene(is_odd, matches(first[model.lead], WORDS)) if model.lead in model.numeric else is_odd
 
     def _second_table(self, row: Row, line: int) -> BadFile:
         return BadFile(
@@ -149,10 +143,11 @@ class NonRecords:
 
 
 def _rows(columns: Columns, places: pa.Array) -> Iterator[tuple[int, tuple[str, ...]]]:
+    """Yield the rows in those places, each with its place, unless they hold only white space."""
     for start in range(0, len(places), _ROWS_AT_ONCE):
         some = places[start : start + _ROWS_AT_ONCE]
         rows = zip(*(cells.take(some).fill_null("").to_pylist() for cells in columns), strict=True)
-        yield from zip(some.to_pylist(), rows, strict=True)
+        yield from ((at, row) for at, row in zip(some.to_pylist(), rows, strict=True) if filled(row))
 
 
 def _is_empty(cells: pa.Array) -> pa.Array:

@@ -3,37 +3,46 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
+from itertools import takewhile
 from statistics import fmean
 
-from ladle.formats.header.cells import MAX_LENGTH, Row
+from ladle.formats.header.cells import MAX_LENGTH, Row, is_called, is_word
+from ladle.formats.header.model import Model
 
 _AMOUNT = re.compile(r"[-(]?[$€£]? ?-?[\d.,' ]*\d ?[$€£%]?[-)]?")
 
-Pair = tuple[float, list[float]]
-"""A row's number, and those above it."""
 
+def sums_up(row: Row, nearest: Sequence[Row], model: Model) -> bool:
+    """Return whether most of the row's numbers are their columns' sums or means.
 
-def has_sums(found: Sequence[Pair], is_suspect: bool) -> bool:
-    """Return whether most numbers are their column's sum or mean.
-
-    Unless the row is suspect anyway, they must be new, and those above too many to add up by chance as 1, 2 and 3 do.
+    Of a long file only the first records and the `nearest` are known, so there it is enough to exceed their sums.
     """
-    sums = [math.isclose(number, sum(above), rel_tol=0.01 if is_suspect else 1e-6) for number, above in found]
-    means = [len(found) > 1 and number % 1 > 0 and abs(number - fmean(above)) < 0.006 for number, above in found]
-    are_new = [number not in above and len(set(above) - {0}) > 2 for number, above in found]
-    return (_most(sums) or _most(means)) and (is_suspect or _most(are_new))
+    if model.has_date(row) or len(set(filter(is_word, row))) > 2:  # a total has its label, and perhaps `All`
+        return False
+    pairs, has_gap = list(_pairs(row, () if model.is_whole else nearest, model)), model.has_gap(row)
+    is_larger = _most([abs(number) > sum(map(abs, above)) for number, above in pairs])
+    if not model.is_whole or (is_larger and has_gap):
+        return is_larger
+    if has_gap or model.is_labelled(row):  # it may be rounded
+        return _most([math.isclose(number, sum(above), rel_tol=0.01) for number, above in pairs])
+    are_sums = _most([math.isclose(number, sum(above)) for number, above in pairs])
+    are_means = len(pairs) > 1 and all(abs(number - fmean(above)) < 0.006 for number, above in pairs)
+    is_chance = _most([number in above or len(set(above) - {0}) < 3 for number, above in pairs])  # as 1, 2 and 3 are
+    return (are_sums or (are_means and any(number % 1 for number, _ in pairs))) and not is_chance
 
 
-def exceeds_sums(found: Sequence[Pair]) -> bool:
-    return _most([abs(number) > sum(map(abs, above)) for number, above in found])
+def has_extremes(row: Row, model: Model) -> bool:
+    pairs = list(_pairs(row, (), model))
+    return _most([number <= min(above) for number, above in pairs]) or _most(
+        [number >= max(above) for number, above in pairs]
+    )
 
 
-def has_extremes(found: Sequence[Pair]) -> bool:
-    return all(number <= min(above) for number, above in found) or all(number >= max(above) for number, above in found)
-
-
-def pairs(row: Row, records: Sequence[Row], columns: Sequence[int]) -> Iterator[Pair]:
-    for at in (at for at in columns if row[at]):
+def _pairs(row: Row, nearest: Sequence[Row], model: Model) -> Iterator[tuple[float, list[float]]]:
+    """Yield each of the row's numbers with those above it."""
+    first = takewhile(lambda record: record != row[: len(record)], model.records)
+    records = [record for record in (*first, *nearest) if not is_called(record, model.labels)]
+    for at in (at for at in model.numeric if row[at]):
         mark = "," if any(re.search(r",\d\d?\D{0,3}$", other[at]) for other in (row, *records)) else "."
         above = [amount for record in records if (amount := _amount(record[at], mark)) is not None]
         if len(above) > 1 and any(above) and (number := _amount(row[at], mark)) is not None:

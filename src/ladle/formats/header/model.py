@@ -1,0 +1,75 @@
+"""What the first records below the header have in common, and the ways in which a row can differ from them."""
+
+import re
+from functools import cached_property
+
+from ladle.formats.header.cells import NOTE, STATISTIC, TOTAL, WORDS, Row, filled, is_called, is_like, is_value, is_word
+from ladle.formats.header.grid import Grid
+from ladle.schema.names import loosely
+
+_FIRST_RECORDS = 40
+_DATE = re.compile(r"\d[-./ ]\w+[-./ ]\d{2}(?:\d\d)?\b")
+_MAY_BE_A_NAME = r"(?i)sum|total(?! for)(?: [^:]+)?|.+, total"
+
+
+class Model:
+    def __init__(self, grid: Grid, names: Row, start: int) -> None:
+        """The rows below the header are those from `start` on."""
+        self.profile, self.names, self.is_whole, width = grid.profile, names, grid.is_whole, len(names)
+        self.loose_names = set(map(loosely, names))
+        valued = ((at, values) for at, values in grid.profile.values.items() if at < width)
+        self.numeric = [at for at, values in valued if not any(value[0].isalpha() for value in values)]
+        """The columns of numbers, dates and times."""
+        body = [at for at in grid.fill if at >= start and len(grid.rows[at]) == width]
+        while body[1:] and _may_be_foot(grid, body[-1]):
+            body.pop()
+        apart = [grid.fill[at] for at in body[1:] if at - 1 not in grid.fill]
+        self.heeds_gaps = width > 1 and not grid.has_many_gaps and len(apart) - apart.count(1) < 3
+        """Whether empty rows are so rare among the records that they set the next row apart."""
+        self.has_sections = self.heeds_gaps and 1 in apart
+        """Whether rows of one cell are the headings of sections."""
+        rows, marks = (tuple(grid.rows[at]) for at in body), f"{TOTAL}|{NOTE}"
+        self.records = [row for row in rows if all(row) or not (self.is_misplaced(row) or is_called(row, marks))]
+        self.first_records = self.records[:_FIRST_RECORDS]
+        columns = zip(*(row for row in self.first_records if any(row[1:])), strict=True)
+        self.required = [at for at, column in enumerate(columns) if all(column) and len(column) > 1]
+        """The columns that all records fill."""
+        self.lead = self.required[0] if self.required else 0
+
+    @cached_property
+    def labels(self) -> str:
+        """A pattern for the labels of totals and notes, unless records have them too."""
+        return "|".join(pattern for pattern in (TOTAL, NOTE) if not self.is_usual(pattern))
+
+    def is_usual(self, pattern: str) -> bool:
+        """Return whether several records have such a label, as `Total` is beside `Men` and `Women`."""
+        return sum(is_called(row, pattern) for row in self.first_records) > 1
+
+    def has_gap(self, row: Row) -> bool:
+        return not all(row[at] for at in self.required)
+
+    def has_id(self, row: Row) -> bool:
+        return self.profile.has_shape(row[self.lead], self.lead)
+
+    def has_date(self, row: Row) -> bool:
+        return any(_DATE.search(cell) and is_value(cell) for cell in row)
+
+    def is_labelled(self, row: Row) -> bool:
+        """Return whether the row is called a total or a note, unlike `Total` with a date or `Total Gas` in Leeds."""
+        label, *others = filled(row)
+        is_name = is_like(label, _MAY_BE_A_NAME) and (
+            self.has_date(row) or (" " in label.strip() and any(map(is_word, others)))
+        )
+        return is_like(label, self.labels) and not is_name
+
+    def is_misplaced(self, row: Row) -> bool:
+        """Return whether the row starts with words in a column of numbers, or is a section's heading."""
+        label, *others = filled(row)
+        is_among_numbers = row.index(label) in self.numeric and is_word(label) and is_like(label, WORDS)
+        return is_among_numbers or (self.has_sections and not others)
+
+
+def _may_be_foot(grid: Grid, at: int) -> bool:
+    row, count = grid.rows[at], grid.fill[at]
+    is_sparse = count < grid.usual_fill and (count <= 2 or not row[0] or at - 1 not in grid.fill)
+    return is_sparse or is_called(row, f"{TOTAL}|{STATISTIC}")
