@@ -2,6 +2,7 @@
 
 import csv
 import io
+import random
 import re
 from contextlib import closing
 
@@ -80,7 +81,8 @@ def ways(path, **options):
         (MANY_PEOPLE, "Holt Ltd,,\n"),
         (MANY_PEOPLE, ",,\nAs of,2024-04-01,\n"),
         (MANY_PEOPLE, "Closing balance,2024-04-01,\n"),
-        (MANY_PEOPLE, "Norway,all,1500\n"),
+        (TOWNS + "Voss,11,33\n" * 300, "Norway,3346,10030\n"),
+        (MANY_PARTS, "T,300,\n"),
         (TOWNS, "Norway,46,130\n"),
         (TOWNS, "Snitt,11.5,32.5\n"),
         (TOWNS, "Mean,11.5,32.5\nStd. dev.,5.4,12.3\nMin,4,15\nMax,17,43\n"),
@@ -158,6 +160,40 @@ def test_a_second_table_far_down_touches_nothing(sqlite):
     assert sqlite.column("select count(*) from t") == [3]
 
 
+def clean_table(seed):
+    """Return plain data: names, categories and skewed numbers, with missing values, and perhaps sorted."""
+    draw = random.Random(seed)
+    kinds = {
+        "name": lambda: (
+            draw.choice(["Ada Holt", "Max", "Birch & Co", "Bank of Leeds", "Oxfam", "SD", "Li"])
+            + "x" * draw.randrange(2)
+        ),
+        "town": lambda: draw.choice(["Oslo", "New York", "Rome"]),
+        "visits": lambda: int(draw.paretovariate(0.7)),
+        "amount": lambda: round(draw.lognormvariate(4, 2), 2),
+        "change": lambda: draw.randint(-3, 3),
+        "day": lambda: f"2024-03-{draw.randint(10, 28)}",
+        "price": lambda: draw.randint(1, 99),
+        "share": lambda: round(draw.random(), 3),
+    }
+    names = draw.sample(list(kinds), draw.randint(2, 8))
+    nulls = {name: draw.choice([0, 0, 0.05, 0.3]) for name in names[1:]}
+    rows = [
+        [None if draw.random() < nulls.get(name, 0) else kinds[name]() for name in names]
+        for _ in range(draw.choice([3, 5, 12, 50, 300]))
+    ]
+    if at := draw.choice([0, draw.randrange(len(names))]):
+        rows.sort(key=lambda row: (row[at] is None, row[at]))
+    csv.writer(text := io.StringIO()).writerows([names, *rows])
+    return text.getvalue(), len(rows)
+
+
+def test_clean_tables_load_whole(as_csv):
+    for seed in range(300):
+        text, count = clean_table(seed)
+        assert len(read(as_csv(text), places=False).rows) == count, text
+
+
 def test_a_header_is_known_again_after_a_note_beside_the_table(tmp_path):
     rows = [["id", "qty"], *([number, 4] for number in range(300)), [300, 4, None, "note"], ["id", "qty"]]
     (path := tmp_path / "in.xlsx").write_bytes(workbook(data=rows))
@@ -204,6 +240,12 @@ def test_a_tail_is_judged_as_in_the_whole_file(sqlite, first, tail, rejected):
         PEOPLE + "Oxfam,,\nEd,Graz,3\nFriends of the earth,,\n",
         MANY_PEOPLE + "Friends of the earth,,\nEd,Graz,3\n",
         MANY_PEOPLE + "Max,Oslo,5\n",
+        MANY_PEOPLE + "Ada,,\n",
+        TOWNS + "Voss,11,33\n" * 300 + "Tokyo,7000000,7100000\n",
+        "name,n\n" + "Ada,4\n" * 300 + "Bob,\n",
+        "name,n\na,1\nb,1\nc,2\nd,4\ne,8\n",
+        "a,b,c\n,14,33\n28,19,34\n40,30,23\n",
+        MANY_PEOPLE + "Xi,,\nYan,,\nZed,,\n",
         "size,n,kg\nS,1,10\nM,2,20\nL,3,30\n",
         "name,city,team\n" + "Ada,Oslo,red\n" * 300 + "\nBob,Oslo,blue\n",
         PEOPLE + ",,5\n",

@@ -22,7 +22,8 @@ def check_ends_together(
     """Raise if the block has cells from the first record on, and then none down to the last ones."""
     first, last = ([bool(filled(row[block])) for row in rows] for rows in (first_rows, last_rows))
     has_holes = any(dropwhile(bool, first)) or any(dropwhile(bool, last))
-    if first[:1] == [True] and last[-2:] == [False, False] and not has_holes:
+    enough = 2 if len(names[block]) > 1 else 10  # one column may well lack its last few values
+    if first[:1] == [True] and last.count(False) >= enough and not has_holes:
         raise BadFile(
             name,
             " seems to hold two tables side by side, or notes beside its table: the columns ",

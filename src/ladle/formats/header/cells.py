@@ -36,7 +36,7 @@ USUAL_NAMES = (  # noqa: SIM905
     "region sales site size sku status stock time title type unit units value year"
 ).split()
 RULE = r"[-=+:|_* ]*(?:--|==|__|\*\*\*)[-=+:|_* ]*"
-WORDS = r"(?s:\D*[^\d\s.,:/-]{3}\D*|[^\d\s.,:/-]{2}.*[\s:].*|.*\s[^\d\s.,:/-]{4}\D*)"
+WORDS = r"(?s:[A-Z]|\D*[^\d\s.,:/-]{3}\D*|[^\d\s.,:/-]{2}.*[\s:].*|.*\s[^\d\s.,:/-]{4}\D*)"
 """Unlike a code such as `A17`."""
 TOTAL = (
     r"(?i:\s*(?:.*\b(?:sub-?)?totals?\b.*|(?:closing|ending) balance|balance [bc]/f|average|mean"

@@ -103,16 +103,16 @@ class Profile:
         return is_like(cell, PERIOD) and 2 * sum(bool(re.match(r"\d{4}\b", it)) for it in below) <= len(below)
 
     def _numbers_columns(self, row: Row) -> bool:
-        """Return whether the row's numbers rise, and are years, or count many columns, or stand beside no id."""
+        """Return whether the row's numbers rise, and are years, or count the columns, or stand beside an id's name."""
         cells = self.above_values(row)
         texts = list(filter(is_value, cells.values()))
         if len(texts) < 2 or not all(re.fullmatch(r"\d+(\.\d+)?", text) for text in texts):
             return False
         steps = {after - before for before, after in pairwise(map(float, texts))}
         are_years = all(is_like(text, PERIOD) for text in texts) and (len(texts) > 2 or steps == {1})
-        are_counted = steps == {1} and len(texts) > 5 and is_word(row[0])
-        lacks_id = is_word(cells.get(0, "")) if row[0] else self.has_labels(row)
-        return min(steps) > 0 and (are_years or are_counted or lacks_id)
+        are_even = steps == {1} or (len(steps) == 1 and len(texts) > 2)
+        are_counted = are_even and (len(texts) > 5 and is_word(row[0]) if row[0] else self.has_labels(row))
+        return min(steps) > 0 and (are_years or are_counted or cells.get(0, "")[:1].isalpha())
 
 
 def usual(sizes: Iterable[int]) -> int:

@@ -23,10 +23,11 @@ class Model:
         body = [at for at in grid.fill if at >= start and len(grid.rows[at]) == width]
         while body[1:] and _may_be_foot(grid, body[-1]):
             body.pop()
-        apart = [grid.fill[at] for at in body[1:] if at - 1 not in grid.fill]
-        self.heeds_gaps = width > 1 and not grid.has_many_gaps and len(apart) - apart.count(1) < 3
+        apart = [at for at in body[1:] if at - 1 not in grid.fill]
+        headings = sum(grid.fill[at] == 1 and is_word(grid.rows[at][0]) for at in apart)
+        self.heeds_gaps = width > 1 and not grid.has_many_gaps and len(apart) - headings < 3
         """Whether empty rows are so rare among the records that they set the next row apart."""
-        self.has_sections = self.heeds_gaps and 1 in apart
+        self.has_sections = self.heeds_gaps and 2 * headings > sum(grid.fill[at] == 1 for at in body[1:])
         """Whether rows of one cell are the headings of sections."""
         rows, marks = (tuple(grid.rows[at]) for at in body), f"{TOTAL}|{NOTE}"
         self.records = [row for row in rows if all(row) or not (self.is_misplaced(row) or is_called(row, marks))]
@@ -35,6 +36,11 @@ class Model:
         self.required = [at for at, column in enumerate(columns) if all(column) and len(column) > 1]
         """The columns that all records fill."""
         self.lead = self.required[0] if self.required else 0
+
+    @cached_property
+    def cell_counts(self) -> list[int]:
+        """How many cells each record fills, the fewest first."""
+        return sorted(len(filled(row)) for row in self.records)
 
     @cached_property
     def labels(self) -> str:
@@ -60,7 +66,7 @@ class Model:
         is_name = is_like(label, _MAY_BE_A_NAME) and (
             self.has_date(row) or (" " in label.strip() and any(map(is_word, others)))
         )
-        return is_like(label, self.labels) and not is_name
+        return is_like(label, self.labels) and (not is_name or self.is_misplaced(row))
 
     def is_misplaced(self, row: Row) -> bool:
         """Return whether the row starts with words in a column of numbers, or is a section's heading."""

@@ -82,8 +82,8 @@ class NonRecords:
         if foot_line and self.foot_lines and not self._ends_with_record(columns):
             count = len(columns[0])
             last = dict(_rows(columns, pa.arange(bisect_left(range(count), foot_line, key=line_of), count)))
-            rows = list(last.values())
-            start = foot_start(rows, [found.get(at, REPEATED) != REPEATED for at in last], self._model)
+            rows, ruled_out = list(last.values()), [found.get(at, REPEATED) != REPEATED for at in last]
+            start = foot_start(rows, ruled_out, self._model, line_of(count - 1))
             for block in self._blocks:
                 check_ends_together(self._names, self._first_rows, rows[:start], block, self._name)
             found = dict.fromkeys(list(last)[start:], REASONS[Role.REMARK]) | found

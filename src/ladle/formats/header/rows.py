@@ -1,5 +1,6 @@
 """Tells what a row below the header is, wherever it stands. A record may be odd, so no one sign rules it out."""
 
+from bisect import bisect_right
 from enum import Enum, auto
 from itertools import takewhile
 
@@ -31,16 +32,17 @@ def _is_remark(row: Row, is_apart: bool, model: Model) -> bool:
     if model.has_id(row):
         return False
     is_labelled, is_misplaced = model.is_labelled(row), model.is_misplaced(row)
-    is_total = is_labelled and (is_called(row, cells.SURELY_TOTAL) or sums_up(row, (), model))
+    is_total = is_labelled and (is_called(row, cells.SURELY_TOTAL) or sums_up(row, model))
     has_all_numbers = model.numeric and all(row[at] for at in (model.lead, *model.numeric))
-    is_set_off = is_apart and (is_labelled or not has_all_numbers)  # else the empty line is a stray one
+    is_sparse = bisect_right(model.cell_counts, len(filled(row))) < 2
+    is_set_off = is_apart and (is_labelled or (is_sparse and not has_all_numbers))
     return [is_labelled, is_misplaced, is_total, is_set_off, model.has_gap(row)].count(True) > 1
 
 
 def _as_header(row: Row, is_apart: bool, model: Model) -> Role | None:
     """It takes three signs, since a record may have words in all columns of numbers."""
     names, own = [cell.strip() for cell in filled(row)], model.loose_names
-    has_values = any(is_value(name) and not is_like(name, cells.PERIOD) for name in names)
+    has_values = any((is_value(name) or name[0].isdigit()) and not is_like(name, cells.PERIOD) for name in names)
     if has_values or len(set(names)) < max(2, len(names)) or model.profile.is_record(row):
         return None
     known = sum(loosely(name) in own or is_usual_name(name) for name in names)

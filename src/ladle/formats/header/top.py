@@ -75,8 +75,9 @@ def _rank(grid: Grid, at: int, fullest: int) -> tuple[int, ...]:
         return (0,)
     is_as_wide = len(row) == grid.width or len(fitted(row, grid, at + 1)) == grid.width
     set_off = grid.below(at + 1)[:1] if at + 1 not in grid.fill and not grid.has_many_gaps else []
-    is_title = _is_remark(grid, row) or any(_is_phrase(row) or grid.profile.headings(other) for other in set_off)
-    return 1, is_as_wide, len(grid.profile.headings(row)), not is_title, 2 * grid.fill[at] > fullest
+    is_phrase = _is_phrase(row) and (grid.width > 1 or set_off)
+    is_title = _is_remark(grid, row) or any(map(grid.profile.headings, set_off))
+    return 1, is_as_wide, not is_phrase, len(grid.profile.headings(row)), not is_title, 2 * grid.fill[at] > fullest
 
 
 def _count_names(grid: Grid, row: Row) -> int:
@@ -87,11 +88,12 @@ def _count_names(grid: Grid, row: Row) -> int:
 def _is_plausible(grid: Grid, rows: range) -> bool:
     """Return whether the header is unlike the records, and unlike a title above a table that has no header."""
     header, profile = grid.rows[rows.start], grid.profile
-    if profile.is_record(header) or (2 * grid.fill[rows.start] <= grid.usual_fill and rows.stop not in grid.fill):
+    is_sparse = 2 * grid.fill[rows.start] <= grid.usual_fill
+    if profile.is_record(header) or (is_sparse and (_is_phrase(header) or rows.stop not in grid.fill)):
         return False
     if profile.values and header[0]:
         return any(profile.headings(grid.rows[at]) for at in rows)
-    return _count_names(grid, header) > 0 or not profile.has_usual_text(header)
+    return _count_names(grid, header) > 1 or not profile.has_usual_text(header)
 
 
 def _has_second_header(grid: Grid, rows: range) -> bool:
