@@ -102,7 +102,7 @@ class Splitter:
             if above < floor:
                 break
             fields, start = text[above:start].rstrip(b"\r\n").split(separator), above
-            if all(fields) and fields[1:] and fields[0].isdigit():
+            if all(fields) and fields[1:] and fields[0].strip(self.grammar.quote).isdigit():
                 break
             if any(fields):
                 count += 1

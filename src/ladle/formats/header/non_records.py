@@ -14,11 +14,23 @@ import stringzilla
 from ladle.errors import BadFile
 from ladle.formats.header import Header
 from ladle.formats.header.beside import check_ends_together, find_blocks
-from ladle.formats.header.cells import NO_VALUE, RULE, TOTAL, USUAL_NAMES, WORDS, Row, filled, shown
+from ladle.formats.header.cells import (
+    NO_VALUE,
+    RULE,
+    STATISTIC,
+    TOTAL,
+    USUAL_NAMES,
+    WORDS,
+    Row,
+    filled,
+    is_called,
+    shown,
+)
 from ladle.formats.header.foot import foot_start
 from ladle.formats.header.grid import Grid
 from ladle.formats.header.model import Model
 from ladle.formats.header.rows import Role, role_of
+from ladle.formats.header.sums import sums_up
 from ladle.formats.tags import TAG_COLUMN
 from ladle.messages import Message, Option, Part, Text, Way
 from ladle.options import Options
@@ -79,8 +91,8 @@ class NonRecords:
                 raise self._second_table(row, line_of(at))
             elif role is not Role.RECORD:
                 found[at] = REASONS[role]
-        if foot_line and self.foot_lines and not self._ends_with_record(columns):
-            count = len(columns[0])
+        count = len(columns[0]) if self.foot_lines else 0
+        if foot_line and count and (found or not self._ends_plainly(columns, line_of)):
             last = dict(_rows(columns, pa.arange(bisect_left(range(count), foot_line, key=line_of), count)))
             rows, ruled_out = list(last.values()), [found.get(at, REPEATED) != REPEATED for at in last]
             start = foot_start(rows, ruled_out, self._model, line_of(count - 1))
@@ -89,10 +101,12 @@ class NonRecords:
             found = dict.fromkeys(list(last)[start:], REASONS[Role.REMARK]) | found
         return found
 
-    def _ends_with_record(self, columns: Columns) -> bool:
-        """Return whether the last row plainly is one, which spares a look at those above it."""
-        row, model = [cells[-1].as_py() or "" for cells in columns if cells], self._model
-        return not row or (not self._blocks and not model.has_gap(row) and (model.has_id(row) or model.has_date(row)))
+    def _ends_plainly(self, columns: Columns, line_of: Callable[[int], int]) -> bool:
+        """Return whether the last row is a full record, which spares a look at those above it."""
+        row, model = tuple(cells[-1].as_py() or "" for cells in columns), self._model
+        if self._blocks or not filled(row) or model.has_gap(row) or is_called(row, f"{TOTAL}|{STATISTIC}"):
+            return False
+        return model.has_id(row) or model.has_date(row) or not sums_up(row, model, line_of(len(columns[0]) - 1))
 
     def _repeats(self, columns: Columns) -> Iterator[pa.Array]:
         for row in self._known:

@@ -10,6 +10,7 @@ from ladle.formats.header.cells import MAX_LENGTH, Row, is_called, is_word
 from ladle.formats.header.model import Model
 
 _AMOUNT = re.compile(r"[-(]?[$€£]? ?-?[\d.,' ]*\d ?[$€£%]?[-)]?")
+_DECIMAL_COMMA = re.compile(r",\d\d?\D{0,3}$", re.MULTILINE)
 _Pair = tuple[float, list[float]]
 
 
@@ -44,7 +45,7 @@ def _pairs(row: Row, model: Model) -> Iterator[_Pair]:
     first = takewhile(lambda record: record != row[: len(record)], model.records)
     records = [record for record in first if not is_called(record, model.labels)]
     for at in (at for at in model.numeric if row[at]):
-        mark = "," if any(re.search(r",\d\d?\D{0,3}$", other[at]) for other in (row, *records)) else "."
+        mark = "," if _DECIMAL_COMMA.search("\n".join(other[at] for other in (row, *records))) else "."
         above = [amount for record in records if (amount := _amount(record[at], mark)) is not None]
         if len(above) > 1 and any(above) and (number := _amount(row[at], mark)) is not None:
             yield number, above
@@ -61,6 +62,8 @@ def _most(verdicts: Sequence[bool]) -> bool:
 
 
 def _amount(cell: str, decimal_mark: str) -> float | None:
+    if len(cell) < MAX_LENGTH and decimal_mark == "." and cell.replace(".", "", 1).isdecimal():
+        return float(cell)  # the usual case, and far quicker
     if len(cell) > MAX_LENGTH or not _AMOUNT.fullmatch(cell.strip()) or cell.count(decimal_mark) > 1:
         return None
     whole, _, fraction = (re.sub(r"\D", "", part) for part in cell.partition(decimal_mark))
