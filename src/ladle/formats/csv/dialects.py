@@ -141,14 +141,14 @@ def _tidiness(sample: Sample, options: Options) -> float:
 
 
 def _miscut(row: Row, dialect: Dialect, header: Row) -> float:
-    """Return the share of cells that are in single quotes, or hold another separator outside a number.
+    """Return how many signs of another dialect a cell has: single quotes around it, or a separator outside a number.
 
     One before a space is prose, unless the header has it too. Then it counts half.
     """
     others = (SEPARATORS + _RARE_SEPARATORS).replace(dialect.separator, "")
     bare, in_names = re.compile(f"[{re.escape(others)}](?! )|^ *'.*' *$"), set(others).intersection("".join(header))
     texts = (cell for cell in row if not _NUMBER.fullmatch(cell))
-    return sum(1 if bare.search(cell) else min(2, sum(map(cell.count, in_names))) / 2 for cell in texts) / len(row)
+    return sum(min(2, len(bare.findall(cell)) or sum(map(cell.count, in_names)) / 2) for cell in texts) / len(row)
 
 
 def _way(sample: Sample) -> tuple[Way, str]:

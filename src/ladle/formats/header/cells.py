@@ -48,10 +48,12 @@ STATISTIC = (
     r"|overall|summary|mittelwert|durchschnitt|moyenne|promedio)[.: ]*)"
 )
 NOTE = (
-    r"(?is:[^:]{1,30}:\s*|trailer|trl|(?:[*†‡©¹²³]|[(\[]\d[)\]]) .*|\W*(?:eof|end of \w+|page \d+(?: of \d+)?)\W*"
+    r"(?is:[^:]{1,30}:\s*|[a-z]\S*(?: \S+){3,} [a-z]{4,}\.|(?:[*†‡©¹²³]|[(\[]\d[)\]]) .*"
+    r"|\W*(?:trailer|trl|eof|end of \w+|page \d+(?: of \d+)?)\W*"
     r"|(?:\w*notes?|sources?|quelle)(?: ?:.*)?|(?:generated|printed|exported)(?::| by| on| at).*)"
 )
-PHRASE = r"(?s:[^\w].*|[A-Z].* [a-z]{2}.*|.*(?:: | = ).*)"
+PHRASE = r"(?s:[^\w].*|[A-Z].* [a-z]{2}.*|.*(?:: | = ).*|(?i:provisional|preliminary|unaudited|confidential).*)"
+"""How a remark is worded, unlike a name."""
 
 
 def is_like(cell: str, pattern: str) -> bool:

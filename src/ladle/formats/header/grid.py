@@ -62,7 +62,7 @@ class Profile:
         cells = self.above_values(row)
         if self._numbers_columns(row):
             return set(cells.values())
-        names = {cell for cell in cells.values() if is_word(cell) and not is_like(cell, NO_VALUE)}
+        names = {cell for cell in cells.values() if _is_name(cell)}
         return names | {cell for at, cell in cells.items() if self._is_odd_period(cell, at)}
 
     def is_record(self, row: Row) -> bool:
@@ -112,7 +112,11 @@ class Profile:
         are_years = all(is_like(text, PERIOD) for text in texts) and (len(texts) > 2 or steps == {1})
         are_even = steps == {1} or (len(steps) == 1 and len(texts) > 2)
         are_counted = are_even and (len(texts) > 5 and is_word(row[0]) if row[0] else self.has_labels(row))
-        return min(steps) > 0 and (are_years or are_counted or cells.get(0, "")[:1].isalpha())
+        return min(steps) > 0 and (are_years or are_counted or _is_name(cells.get(0, "")))
+
+
+def _is_name(cell: str) -> bool:
+    return is_word(cell) and not is_like(cell, NO_VALUE)
 
 
 def usual(sizes: Iterable[int]) -> int:

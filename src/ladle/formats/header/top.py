@@ -110,11 +110,12 @@ def _has_second_header(grid: Grid, rows: range) -> bool:
 def _is_title(grid: Grid, at: int, start: int) -> bool:
     """Return whether a row above the header, which is at `start`, can be passed over."""
     row, count, full = grid.rows[at], grid.fill[at], grid.fill[start]
-    if is_rule(row) or _is_remark(grid, row) or _is_phrase(row):
+    is_full, names = count >= full and len(row) == grid.width > 1, _count_names(grid, grid.rows[start])
+    if is_rule(row) or _is_phrase(row) or (_is_remark(grid, row) and (names or not is_full)):
         return True
-    if (count >= full and len(row) == grid.width > 1) or (count > 2 and count == grid.fill.get(at + 1)):
+    if is_full or (count > 2 and count == grid.fill.get(at + 1)):
         return False  # it is as full as the header, or part of a narrower table
-    if at + 1 < start or (names := _count_names(grid, grid.rows[start])) > 1:
+    if at + 1 < start or names > 1:
         return True
     # It may be a header with gaps, above the first record.
     return 2 * count <= full if names else 2 * count < full and count not in map(len, map(filled, grid.below(start)))
