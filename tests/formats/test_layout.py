@@ -447,6 +447,10 @@ def test_a_quote_that_opens_nothing_is_text(as_csv, record, values):
     assert len(found.rejects) == (0 if values else 1)
 
 
+def test_an_escape_with_nothing_after_it_is_a_reject(as_csv):
+    assert len(read(as_csv(PARTS + "4,nut,\\"), quote="none", escape="\\").rejects) == 1
+
+
 def test_a_missing_closing_quote_is_a_reject(as_csv):
     assert len(read(as_csv('"id","part","qty"\n"1","bolt","4"\n"2","nut,"5"\n')).rejects) == 1
 

@@ -45,11 +45,13 @@ class Faults:
         column in quotes, a closing quote may be missing instead.
         """
         grammar, quote = self.grammar, self.grammar.quote
+        if grammar.escape:
+            return None
         start = grammar.sound_fields_end(record)
         fixed = record[:start] + record[start + 1 :]
         before_next, found, _ = fixed[start:].partition(quote)
         opens_a_field = found and before_next[-1:] in (b"", grammar.dialect.separator.encode())
-        if not opens_a_field or len(record.splitlines()) > 1 or grammar.escape or not grammar.is_sound(fixed):
+        if not opens_a_field or len(record.splitlines()) > 1 or not grammar.is_sound(fixed):
             return None
         at = len(grammar.fields(record[:start], grammar.width)) - 1
         fields = grammar.fields(fixed, grammar.width)
