@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from itertools import takewhile
-from statistics import fmean
 
 from ladle.formats.header.cells import MAX_LENGTH, Row, is_called, is_word
 from ladle.formats.header.model import Model
@@ -24,11 +23,11 @@ def sums_up(row: Row, model: Model, count: int = 0) -> bool:
     if is_larger and (lacks_label or (is_labelled and (has_gap or not model.is_whole))):
         return True
     if not model.is_whole:  # the first records give an estimate
-        are_near = (math.isclose(number, count * fmean(above), rel_tol=0.25) for number, above in pairs)
+        are_near = (math.isclose(number, count * sum(above) / len(above), rel_tol=0.25) for number, above in pairs)
         return len(pairs) > 1 and all(are_near) and is_larger
     tolerance = 0.01 if is_labelled or lacks_label else 1e-9  # a total may be rounded
     are_sums = _most([math.isclose(number, sum(above), rel_tol=tolerance) for number, above in pairs])
-    are_means = len(pairs) > 1 and all(abs(number - fmean(above)) < 0.006 for number, above in pairs)
+    are_means = len(pairs) > 1 and all(abs(number - sum(above) / len(above)) < 0.006 for number, above in pairs)
     return (are_sums and (is_labelled or lacks_label)) or ((are_sums or are_means) and _is_beyond_chance(pairs))
 
 
