@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from itertools import dropwhile, pairwise
 
-from ladle.formats.header.cells import NO_VALUE, PERIOD, Row, filled, is_like, is_value, is_word, shape
+from ladle.formats.header.cells import NO_VALUE, PERIOD, Row, filled, is_like, is_usual_name, is_value, is_word, shape
 from ladle.schema.cells import NULL_WORDS
 
 _CODE = re.compile(r"[A-Za-z][\w -]{1,30}\d\d|[A-Za-z]+[ -]\d")
@@ -73,7 +73,8 @@ class Profile:
         headings = self.headings(row)
         others = {at: cell for at, cell in self.above_values(row).items() if cell not in headings}
         alike = (at for at, cell in others.items() if not headings or self.has_shape(cell, at))
-        return len(list(alike)) >= max(1, len(headings))
+        # A name such as `id` counts twice, since no record has it among numbers.
+        return len(list(alike)) >= max(1, len(headings) + sum(map(is_usual_name, headings)))
 
     def has_shape(self, cell: str, column: int) -> bool:
         """Return whether it is spelled like one of the column's values."""
