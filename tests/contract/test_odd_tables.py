@@ -296,6 +296,7 @@ def test_a_word_in_a_typed_column_is_never_taken_for_null(sqlite, copy):
     assert load(sqlite, copy).rejected == 1
     assert rows_of(copy) == [(1, 1, 1), (3, None, None)]
     assert load(sqlite, copy, null_words="NA", mode="replace").rejected == 0
+    assert load(sqlite, copy, type={"n": "decimal:money"}, table="amounts").rejected == 1
 
 
 def test_a_decimal_nan_after_a_cursor_is_a_reject(postgres):

@@ -1,6 +1,7 @@
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from types import SimpleNamespace
+from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -42,6 +43,22 @@ def test_other_formats_give_their_own_types(sqlite):
     )
     assert seen[0] == {"n": 1, "d": Decimal("1.50"), "s": "007", "o": {"a": True}}
     assert sqlite.sql("select * from t") == [(1, 1.5, "007", '{"a":true}')]
+
+
+@pytest.mark.parametrize(
+    ("ticks", "kind", "expected"),
+    [
+        (1, pa.date32(), date(1970, 1, 2)),
+        (3_000_000, pa.date32(), "10183-09-21"),
+        (1000, pa.timestamp("ns"), datetime(1970, 1, 1, microsecond=1)),
+        (1001, pa.timestamp("ns"), "1970-01-01 00:00:00.000001001"),
+        (5, pa.timestamp("ms", "Europe/Berlin"), datetime(1970, 1, 1, 1, 0, 0, 5000, ZoneInfo("Europe/Berlin"))),
+        (253402300799, pa.timestamp("s", "+02:00"), "9999-12-31 23:59:59Z"),
+    ],
+)
+def test_a_datetime_that_python_has_no_room_for_comes_as_text(ticks, kind, expected):
+    [given] = python_rows.slices(pa.record_batch({"at": pa.array([ticks, None], kind)}))
+    assert repr(given.values["at"]) == repr([expected, None])
 
 
 def test_a_column_that_a_late_row_adds_is_kept(db):

@@ -105,7 +105,7 @@ class WriteLoop:
         # In a long span, one encodes and one runs the statement.
         threads = 2 if pace.rows_per_commit or pace.streams else pace.connections
         budget = self.file.budget(threads, pace.holds_encoded)
-        return budget._replace(batch_bytes=min(budget.batch_bytes, pace.max_batch_bytes or budget.batch_bytes))
+        return budget.at_most(pace.max_batch_bytes) if pace.max_batch_bytes else budget
 
     def _commit_all(
         self, transactions: Iterator[_Transaction], writers: int, inline: bool

@@ -63,6 +63,9 @@ class Budget(NamedTuple):
         batch = max(_MIN_BATCH_BYTES, min(int(usable / copies), _MAX_BATCH_BYTES))
         return cls(min(batch, options.batch_size or batch), parsers, free, options.memory)
 
+    def at_most(self, batch_bytes: int) -> "Budget":
+        return self._replace(batch_bytes=min(self.batch_bytes, batch_bytes))
+
     @property
     def backlog(self) -> int:
         """How many batches, rid of their text, may wait for a database that stops now and then."""

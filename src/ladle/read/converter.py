@@ -46,12 +46,12 @@ class Batch(NamedTuple):
     skipped: int
     end: Position
     locations: RowLocations
-    origins: pa.Array | None
-    """Which of the chunk's rows each of these is, where some were set aside."""
     sample: Sample
     chunk_tags: Mapping[int, Tag]
     """By the chunk's row, in an export of rejects."""
-    extra_rows: int = 0
+    extra_rows: int
+    origins: pa.Array | None = None
+    """Which of the chunk's rows each of these is, where some were set aside."""
 
     @property
     def tags(self) -> Mapping[int, Tag]:
@@ -121,8 +121,9 @@ class BatchConverter:
         columns += [self._marked(rows, value) for value in self.planner.rules.options.delete_when.values()]
         values = pa.record_batch(columns, names=[column.name for column in self.columns])
         sample = self.sampler.take(rows) if self.sampler else Sample()
-        batch = Batch(values, records.rejects, records.skipped, end, records.locations, None, sample, records.tags)
-        batch = batch._replace(extra_rows=records.extra_rows)
+        batch = Batch(
+            values, records.rejects, records.skipped, end, records.locations, sample, records.tags, records.extra_rows
+        )
         if not faults:
             return batch
         rejects = [*records.rejects, *starmap(batch.reject, faults.items())]

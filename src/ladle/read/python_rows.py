@@ -1,10 +1,11 @@
 """Converts Arrow batches to the dicts that a transform sees, and back."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import date, datetime, time, tzinfo
 from decimal import Decimal
 from functools import partial
 from itertools import chain, islice, repeat
@@ -17,6 +18,7 @@ import pyarrow as pa
 from ladle.errors import BadFile, UsageError
 from ladle.formats.python_values import Row, as_dicts
 from ladle.schema.cells import joined, text_of
+from ladle.schema.convert import as_strings
 from ladle.schema.names import MAX_COLUMNS, header_names
 from ladle.schema.origin import Origin
 from ladle.schema.typed_numbers import with_typed_numbers
@@ -28,6 +30,7 @@ _DECODERS = {
 }
 _CELLS_AT_A_TIME, _MIN_ROWS, _MAX_CELLS = 6_000, 100, 20_000
 """Python objects take many times the room of Arrow's values, and are much quicker while they fit the CPU's cache."""
+_NANOSECONDS, _MAX_MICROSECONDS_LENGTH = re.compile(r"\.\d{6}0*[1-9]"), len("2024-01-31 10:00:00.000001")
 
 
 class Slice(NamedTuple):
@@ -175,11 +178,9 @@ def _reader(field: pa.Field) -> Callable[[pa.Array], list[Any]]:
 
 
 def _python_values(column: pa.Array, origin: Origin) -> list[Any]:
-    if pa.types.is_timestamp(column.type) and column.type.unit == "ns":
-        try:
-            column = column.cast(pa.timestamp("us", column.type.tz))
-        except pa.ArrowInvalid:  # a datetime has no room for nanoseconds
-            column = column.cast(pa.string())
+    if column.type == pa.date32() or pa.types.is_timestamp(column.type):  # through text, which is ten times as quick
+        zone = pa.scalar(0, column.type).as_py().tzinfo if getattr(column.type, "tz", None) else None
+        return [text and _dated(text, zone) for text in as_strings(column).to_pylist()]
     if column.type == pa.string() and origin in _DECODERS:
         with suppress(msgspec.DecodeError):  # all in one call, unless one is a date or NaN
             text = b"".join([b"[", text_of(joined(column.fill_null("null"), ",")), b"]"])
@@ -194,6 +195,16 @@ def _python_values(column: pa.Array, origin: Origin) -> list[Any]:
 def _typed(text: str, origin: Origin) -> Any:
     with suppress(ValueError):
         return json.loads(text) if origin is Origin.JSON else _read_exactly(text)
-    with suppress(ValueError):
-        return date.fromisoformat(text) if len(text) == len("2024-01-31") else datetime.fromisoformat(text)
-    return text
+    return _dated(text)
+
+
+def _dated(text: str, zone: tzinfo | None = None) -> date | str:
+    """Return the date or datetime, or the text if Python has no room for its year or its nanoseconds."""
+    if len(text) > _MAX_MICROSECONDS_LENGTH and _NANOSECONDS.search(text):
+        return text
+    try:
+        if len(text) == len("2024-01-31"):
+            return date.fromisoformat(text)
+        return datetime.fromisoformat(text).astimezone(zone) if zone else datetime.fromisoformat(text)
+    except (ValueError, OverflowError):
+        return text

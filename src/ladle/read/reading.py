@@ -104,8 +104,7 @@ class _Reading:
 
     def _chunks(self, file: Input, surveyed: Surveyed, start: Position) -> Generator[converter.Batch, None, None]:
         convert = converter.BatchConverter(planner_for(self._reader, file), plan_of(surveyed.columns)).batch
-        budget = file.budget(writers=0)
-        budget = budget._replace(batch_bytes=min(budget.batch_bytes, _MAX_CHUNK_BYTES))
+        budget = file.budget(writers=0).at_most(_MAX_CHUNK_BYTES)
         with closing(self._reader.map(convert, file, start, budget, "")) as groups:
             for chunks, _ in groups:
                 for chunk in chunks:

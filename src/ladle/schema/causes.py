@@ -24,8 +24,7 @@ _MAX_EXAMPLES = 12
 _MAX_EXAMPLE_LENGTH = 64
 _NOUNS = {MONEY: "amount of money", PERCENT: "percentage"}
 _STAND_IN = r"[^\d,]{1,20}|0+(?:[-./]0+){2}(?: [0:]+)?|0+"
-_PAST_THE_CALENDAR = r"(?:9999-12-31[T ][\d:.]+ ?-|0001-01-01[T ][\d:.]+ ?\+)[\d:]+"
-_OUTSIDE = "in another time zone it falls outside the years 1 to 9999"
+_FIRST_OR_LAST_YEAR, _PLAIN_YEAR = r"\b(?:0001(-01-01)|9999)\b", r"2001\1"
 _ANY_TEXT, _ANY_DECIMAL = Column("", Kind.TEXT), Column("", Kind.DECIMAL)
 
 
@@ -98,10 +97,10 @@ class _Misfits:
             yield self._fit(replace(column, scale=None)), "it has a finer fraction of a second than the column keeps"
         if self.rules.kind_read(column) is Kind.DATE:
             yield self._with(timezone="UTC")._fit(Column("", Kind.TIMESTAMP)), "it has a time of day or a zone"
-        fits_in_utc = self._with(timezone="UTC")._fit(column)
-        yield self._like(_PAST_THE_CALENDAR), _OUTSIDE
+        in_a_plain_year = self._in_a_plain_year()
+        yield in_a_plain_year._fit(column), "in another time zone it falls outside the years 1 to 9999"
+        fits_in_utc = in_a_plain_year._with(timezone="UTC")._fit(column)
         if timezone:
-            yield pc.and_(fits_in_utc, self._like(r".*\b(?:9999|0001)\b.*")), _OUTSIDE
             yield fits_in_utc, f"the clocks of {timezone} skipped that time, or showed it twice"
         has = "no zone" if column.kind is Kind.TIMESTAMPTZ else "a zone, and the column has none"
         yield fits_in_utc, Message(f"it has {has}; give ", Way("timezone"))
@@ -151,6 +150,10 @@ class _Misfits:
 
     def _like(self, pattern: str) -> pa.Array:
         return matches(tidied(as_strings(self.values)), pattern)
+
+    def _in_a_plain_year(self) -> "_Misfits":
+        texts = pc.replace_substring_regex(as_strings(self.values), _FIRST_OR_LAST_YEAR, _PLAIN_YEAR)
+        return replace(self, values=texts, origin=self.origin if self.values.type == pa.string() else Origin.CANONICAL)
 
     def _with(self, **options: Any) -> "_Misfits":
         return replace(self, rules=self.rules._replace(options=replace(self.rules.options, **options)))

@@ -55,6 +55,8 @@ class Rules(NamedTuple):
 
     def of(self, field: pa.Field) -> "Rules":
         """Return the rules with what the field tells of its values."""
+        if not field.metadata:
+            return self
         usual_nulls = ("",) if has_own_nulls(field) else NULL_WORDS
         return self._replace(of_cells=is_of_cells(field), typed_numbers=TypedNumbers.of(field), usual_nulls=usual_nulls)
 
@@ -94,7 +96,7 @@ def convert(values: pa.Array, origin: Origin, column: Column, style: str | None,
         values = rules.typed_numbers.with_commas(values)
     if not rules.spelling:
         return _convert(values, origin, column, style, rules)
-    present, origin = present_texts(values, origin)
+    present, origin = present_texts(values, origin, rules)
     if kind in NUMBERS:
         read = Amounts(present, rules.spelling, origin is Origin.CANONICAL).read(style or numbers.POINT)
     else:
@@ -104,11 +106,11 @@ def convert(values: pa.Array, origin: Origin, column: Column, style: str | None,
     return _checked(present, _convert(read, Origin.CANONICAL, column, None, rules).values)
 
 
-def present_texts(values: pa.Array, origin: Origin) -> tuple[pa.Array, Origin]:
+def present_texts(values: pa.Array, origin: Origin, rules: Rules) -> tuple[pa.Array, Origin]:
     """Return the values as trimmed text without the usual words for NULL, and the origin of that."""
     if values.type != pa.string():
         values, origin = as_strings(values), Origin.CANONICAL
-    return without_words(tidied(values), NULL_WORDS), origin
+    return without_words(tidied(values), rules.usual_nulls), origin
 
 
 def _spelled_datetimes(texts: pa.Array, origin: Origin, kind: Kind, rules: Rules) -> pa.Array:

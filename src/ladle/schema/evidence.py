@@ -217,7 +217,7 @@ def _facts(values: pa.Array, origin: Origin, rules: Rules) -> Iterator[tuple[str
 def _stated_facts(values: pa.Array, origin: Origin, rules: Rules) -> Iterator[tuple[str, int]]:
     """Yield what a stated spelling leaves open: the zone of datetimes, and the decimal mark and size of amounts."""
     written = rules.written(values) if values.type == pa.string() else values
-    texts, origin = present_texts(written, origin)
+    texts, origin = present_texts(written, origin, rules)
     if texts.null_count > written.null_count:
         yield from _if_any(NAN, pc.is_in(tidied(as_strings(written)), pa.array(NAN_WORDS)))
     if rules.kind is not Kind.DECIMAL:

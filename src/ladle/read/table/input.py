@@ -110,7 +110,7 @@ class TableInput(LiveInput):
         if not self._database.sends_columns:
             return super().budget(writers, encoded)
         budget = Budget.plan(self._options, self._resident_bytes + self.overhead_bytes, writers, encoded, parsed=False)
-        return budget._replace(batch_bytes=min(budget.batch_bytes, _MAX_PAGE_BYTES))
+        return budget.at_most(_MAX_PAGE_BYTES)
 
     def describe(self) -> Mapping[str, str]:
         return {"format": "table", "order": ", ".join(self._order.names)}
