@@ -19,7 +19,7 @@ PAGE_BYTES = 2000
 def pages_of(db):
     database, pager = pager_of(db)
     with database as source:
-        yield from Stripes(pager, source, PAGE_BYTES).pages(Place([]))
+        yield from Stripes(pager, source, PAGE_BYTES, max_pages=4).pages(Place([]))
 
 
 def keys_of(pages):

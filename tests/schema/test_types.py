@@ -14,7 +14,7 @@ from ladle.options import Options
 from ladle.schema.cells import all_match, matches, may_hold
 from ladle.schema.choice import Context, choose
 from ladle.schema.columns import Column, Kind
-from ladle.schema.convert import Rules, convert
+from ladle.schema.convert import Rules, as_strings, convert
 from ladle.schema.evidence import merge, observe, only_repeats
 from ladle.schema.origin import Origin
 
@@ -243,3 +243,13 @@ def test_a_look_at_all_texts_at_once_agrees_with_one_at_each(texts, start, lengt
     values, pattern = pa.array(texts, pa.string())[start : start + length], r"\d+(?:\.\d)?"
     assert all_match(values, pattern) == (False not in matches(values, pattern).to_pylist())
     assert may_hold(values, b".") == any("." in text for text in values.drop_null().to_pylist())
+
+
+@given(
+    st.sampled_from([(pa.date32(), 1), (pa.timestamp("us"), 86_399_999_999), (pa.timestamp("us", "UTC"), 86_400_000)]),
+    st.lists(st.none() | st.integers(-(10**6), 4 * 10**6), max_size=4),
+)
+def test_typed_datetimes_show_the_same_facts_as_their_text(unit, steps):
+    kind, ticks = unit
+    values, rules = pa.array([step and step * ticks for step in steps], kind), Rules(Options(), SQLiteDialect.traits)
+    assert observe(values, Origin.WRITTEN, rules, int) == observe(as_strings(values), Origin.CANONICAL, rules, int)

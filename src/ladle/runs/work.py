@@ -10,6 +10,8 @@ from ladle.checkpoints.position import digest_of
 from ladle.destinations import destination_class
 from ladle.destinations.address import Address
 from ladle.destinations.locate import locate
+from ladle.destinations.sql.database import part
+from ladle.destinations.sql.destination import SqlDestination
 from ladle.errors import DestinationError, LadleError
 from ladle.flows.flow import Flow
 from ladle.load.blame import blames_the_file, partly_loaded
@@ -26,10 +28,13 @@ from ladle.sources import NothingMatched
 from ladle.units import parse_duration
 
 
-def import_driver(flow: Flow) -> None:
-    """Import the destination's driver ahead of the load, which reports any failure."""
+def import_drivers(flow: Flow) -> None:
+    """Import the databases' drivers ahead of the load, which reports any failure."""
     with suppress(LadleError):
-        destination_class(Address.parse(flow.dest()).kind)
+        for name in [flow.dest(), *(flow.sources()[:1] if flow.options.get("from_table") else ())]:
+            kind = destination_class(Address.parse(name).kind)
+            # A file or a sink has its ledger in SQLite.
+            part(kind if issubclass(kind, SqlDestination) else destination_class("sqlite"), "connection")
 
 
 def do_flow(

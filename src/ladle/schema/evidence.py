@@ -84,6 +84,7 @@ _MAX_KEPT = 64
 _BOOLEANS = ("true", "false")
 _INTEGERS = Column("", Kind.INTEGER)
 _ISO_COLUMNS = {DAY: Column("", Kind.DATE), CLOCK: Column("", Kind.TIMESTAMP), ZONE: Column("", Kind.TIMESTAMPTZ)}
+_NATIVE_DATETIMES = {datetimes.ARROW_TYPES[column.kind]: fact for fact, column in _ISO_COLUMNS.items()}
 
 
 class Example(NamedTuple):
@@ -390,6 +391,10 @@ def _native_facts(values: pa.Array, rules: Rules) -> Iterator[tuple[str, int]]:
         yield from _if_any(INEXACT, pc.greater(pc.abs(values.cast(pa.float64(), safe=False)), 2.0**53))
     elif is_binary(given):
         yield BINARY, first
+    elif given == pa.bool_():
+        yield BOOLEAN, first
+    elif (fact := _NATIVE_DATETIMES.get(given)) and datetimes.is_storable(values, _ISO_COLUMNS[fact]):
+        yield fact, first
     else:
         yield from _facts(as_strings(values), Origin.CANONICAL, rules)
 

@@ -101,10 +101,14 @@ class TableInput(LiveInput):
         return max(self._database.connection.resident_bytes - self._resident_bytes, self._database.held_bytes)
 
     @property
+    def _has_stripes(self) -> bool:
+        return self._database.sends_columns and self._pager.has_integer_key and not self._options.since
+
+    @property
     def _spare_bytes(self) -> int:
         """The memory for reading further ahead, of which a tight limit leaves none."""
         free = self._options.memory - self._resident_bytes - self._driver_bytes - _KEPT_BYTES
-        return min(max(0, free) // 8, _MAX_SPARE_BYTES)
+        return min(max(0, free) // (4 if self._has_stripes else 8), _MAX_SPARE_BYTES)
 
     def budget(self, writers: int = 1, encoded: bool = True) -> Budget:
         if not self._database.sends_columns:
@@ -184,8 +188,8 @@ class TableInput(LiveInput):
     def _pages(self, mark: Bookmark, batch_bytes: int) -> Generator[Page, None, None]:
         if self._options.since:
             yield from mark.pages_since(self._pager, batch_bytes)
-        elif self._database.sends_columns and self._pager.has_integer_key and self._spare_bytes >= batch_bytes:
-            yield from Stripes(self._pager, self._database, batch_bytes).pages(mark.whole.end)
+        elif self._has_stripes and (spare_pages := self._spare_bytes // batch_bytes):
+            yield from Stripes(self._pager, self._database, batch_bytes, 1 + spare_pages).pages(mark.whole.end)
         else:
             yield from self._pager.pages(mark.whole.end, batch_bytes)
 

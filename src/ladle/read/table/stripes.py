@@ -16,13 +16,16 @@ from ladle.errors import DestinationError
 from ladle.read.table.paging import FILL, Page, Pager, Place
 
 _WORTHWHILE_STRIPES, _MAX_PAGES_BETWEEN_TRIES = 4, 256
+_MAX_IN_FLIGHT = 4
+"""With more stripes than connections, one connection need not wait for the other's earlier stripe."""
 _FIRST_PAGE_SHARE = 8
 """The first page is small, since all else waits for it."""
 
 
 class Stripes:
-    def __init__(self, pager: Pager, source: SqlSource, max_bytes: int) -> None:
+    def __init__(self, pager: Pager, source: SqlSource, max_bytes: int, max_pages: int) -> None:
         self._pager, self._source, self._max_bytes = pager, source, max_bytes
+        self._in_flight = min(max_pages, _MAX_IN_FLIGHT)
         self._open, self._has_asked = ExitStack(), False
         self._idle = SimpleQueue[SqlSource]()
         self._idle.put(source)
@@ -55,7 +58,7 @@ class Stripes:
         # Beyond the table's present end, a later stripe could have new rows that an earlier one came too soon for.
         end = int(self._pager.highest() or last)
         ranges = (range(start, start + width) for start in range(last + 1, end - width, width))
-        with closing(map_threads(partial(self._fetch, limit), ranges, limit=2)) as stripes:
+        with closing(map_threads(partial(self._fetch, limit), ranges, limit=self._in_flight, workers=2)) as stripes:
             for stripe in stripes:
                 if stripe:
                     yield stripe

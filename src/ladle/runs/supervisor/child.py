@@ -5,6 +5,10 @@ its standard output, a JSON array a line. When the orders end, its parent is gon
 """
 
 import gc
+
+if __name__ == "__main__":
+    gc.disable()  # until all is imported: imports make many objects and no garbage
+
 import json
 import os
 import signal
@@ -64,10 +68,9 @@ def main(handle: int) -> NoReturn:
     with suppress(OSError):  # if Linux runs out of memory, it should take this process and leave the one that reports
         Path("/proc/self/oom_score_adj").write_text("500")
     try:
-        gc.disable()  # imports make many objects and no garbage
-        from ladle.runs.work import do_flow, import_driver  # the slow part, while the parent writes the history
+        from ladle.runs.work import do_flow, import_drivers  # the slow part, while the parent writes the history
 
-        import_driver(flow)
+        import_drivers(flow)
         gc.freeze()
         gc.enable()
 
