@@ -51,7 +51,7 @@ _SPELLINGS = ("set local intervalstyle = iso_8601", "set local timezone = utc")
 """Not for a view or under row security, whose `created_at::date` must give what it gives in any other session."""
 _BY_INDEX = "set local enable_sort = off"
 """With stale statistics, each page might else sort all the rest."""
-_WARM_UP = "select octet_length(repeat(repeat('x', 1000), 12000))"
+_WARM_UP = "select octet_length(repeat(repeat('x', 1000), (select 12000)))"  # the planner would copy a constant
 """Has the server free one large block, after which glibc keeps a page's memory for the next page.
 
 Otherwise the server spends a fifth of its time on getting that memory from the system again.
