@@ -46,7 +46,7 @@ def test_other_formats_give_their_own_types(sqlite):
 
 
 @pytest.mark.parametrize(
-    ("ticks", "kind", "expected"),
+    ("value", "kind", "expected"),
     [
         (1, pa.date32(), date(1970, 1, 2)),
         (3_000_000, pa.date32(), "10183-09-21"),
@@ -54,10 +54,11 @@ def test_other_formats_give_their_own_types(sqlite):
         (1001, pa.timestamp("ns"), "1970-01-01 00:00:00.000001001"),
         (5, pa.timestamp("ms", "Europe/Berlin"), datetime(1970, 1, 1, 1, 0, 0, 5000, ZoneInfo("Europe/Berlin"))),
         (253402300799, pa.timestamp("s", "+02:00"), "9999-12-31 23:59:59Z"),
+        (0.1, pa.float32(), 0.1),
     ],
 )
-def test_a_datetime_that_python_has_no_room_for_comes_as_text(ticks, kind, expected):
-    [given] = python_rows.slices(pa.record_batch({"at": pa.array([ticks, None], kind)}))
+def test_a_typed_value_comes_unchanged_or_else_as_text(value, kind, expected):
+    [given] = python_rows.slices(pa.record_batch({"at": pa.array([value, None], kind)}))
     assert repr(given.values["at"]) == repr([expected, None])
 
 

@@ -149,6 +149,12 @@ def spell_intervals(values: pa.Array) -> pa.Array:
     return per_distinct(values, spell, pa.string())
 
 
+def spelled_if_infinite(values: pa.Array) -> pa.Array:
+    """Return a converted column as it is, or as text if it has an infinite date, which only Arrow holds as a number."""
+    spelled = _with_infinities(values)
+    return values if spelled is None else spelled
+
+
 def _with_infinities(values: pa.Array, spell: Callable[[pa.Array], pa.Array] = as_strings) -> pa.Array | None:
     """Return the values as text if some are the extremes that stand for infinity, and otherwise None."""
     kind = values.type

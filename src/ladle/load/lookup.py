@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from ladle.checkpoints import Checkpoint, Position, Sample, Survey
 from ladle.destinations.base import Table
 from ladle.errors import BadFile
+from ladle.formats.arrow_values import spelled_if_infinite
 from ladle.load.context import LoadContext
 from ladle.load.overlap import is_too_small_for
 from ladle.read.converter import BatchConverter
@@ -132,5 +133,5 @@ def _counts(
         return not rows[column.name].null_count, len(rows[column.name].unique())
 
     columns = sorted(columns, key=selectivity, reverse=True)
-    values = list(zip(*(rows[column.name].to_pylist() for column in columns), strict=True))
+    values = list(zip(*(spelled_if_infinite(rows[column.name]).to_pylist() for column in columns), strict=True))
     return context.destination.count_equal(columns, values, max_scanned) if values else []

@@ -181,6 +181,8 @@ def _python_values(column: pa.Array, origin: Origin) -> list[Any]:
     if column.type == pa.date32() or pa.types.is_timestamp(column.type):  # through text, which is ten times as quick
         zone = pa.scalar(0, column.type).as_py().tzinfo if getattr(column.type, "tz", None) else None
         return [text and _dated(text, zone) for text in as_strings(column).to_pylist()]
+    if column.type == pa.float32():  # or 0.1 would come as 0.10000000149011612
+        column = column.cast(pa.string()).cast(pa.float64())
     if column.type == pa.string() and origin in _DECODERS:
         with suppress(msgspec.DecodeError):  # all in one call, unless one is a date or NaN
             text = b"".join([b"[", text_of(joined(column.fill_null("null"), ",")), b"]"])

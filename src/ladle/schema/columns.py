@@ -106,6 +106,7 @@ class Traits(NamedTuple):
     """Otherwise dates and timestamps are ISO text, with or without a zone in any column."""
     holds_nan: bool = True
     holds_infinity: bool = True
+    holds_infinite_dates: bool = False
     holds_nul: bool = True
 
     def usable_name(self, name: str) -> str:

@@ -2,6 +2,7 @@
 
 The forms: int64, float64 or float32, bool, date32, timestamps in microseconds, binary, and strings for text and
 for what the database reads best from text (exact decimals, JSON, its own types).
+An infinite date is its type's extreme.
 """
 
 from typing import NamedTuple
@@ -233,7 +234,9 @@ def _read(present: pa.Array, written: pa.Array, column: Column, style: str | Non
         return numbers.read(present, column, traits, style or numbers.POINT)
     if column.kind in DATETIMES:
         parts = datetimes.DatetimeParts(present, short_years=bool(options.date_order))
-        return parts.read(column, traits, style, options.timezone)
+        read = parts.read(column, traits, style, options.timezone)
+        may_be_infinite = traits.holds_infinite_dates and read.null_count > present.null_count
+        return pc.coalesce(read, datetimes.read_infinities(present, read.type)) if may_be_infinite else read
     if column.kind is Kind.BOOLEAN:
         place = pc.index_in(pc.ascii_lower(present), pa.array(TRUE_WORDS + _FALSE_WORDS))
         return pc.less(place, len(TRUE_WORDS))

@@ -212,6 +212,8 @@ def _facts(values: pa.Array, origin: Origin, rules: Rules) -> Iterator[tuple[str
         yield from _if_any(NAN, pc.and_(rest.is_null(), pc.is_in(trimmed, pa.array(NAN_WORDS))))
     if rest.null_count == len(rest):
         yield from _if_any(NULL_WORD, pc.not_equal(trimmed, ""))
+    if origin is Origin.CANONICAL and rules.traits.holds_infinite_dates:  # they fit any kind of datetime
+        rest = without_words(rest, datetimes.INFINITIES)
     yield from _spelling_facts(rest, origin, rules)
 
 

@@ -40,7 +40,7 @@ class DuckDBDialect(SqlDialect):
     database: str = ""
     """The name that DuckDB gives the open file."""
 
-    traits = Traits("DuckDB", max_columns=MAX_COLUMNS, max_decimal_digits=(20, 18), usual_scale=9)
+    traits = Traits("DuckDB", MAX_COLUMNS, max_decimal_digits=(20, 18), usual_scale=9, holds_infinite_dates=True)
     types = TYPES
     serial_type = "bigint default nextval('_ladle_reject_ids')"
 

@@ -48,6 +48,7 @@ class PostgresDialect(SqlDialect):
         max_name_bytes=MAX_NAME_BYTES,
         reserved_names=("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"),
         free_decimals=True,
+        holds_infinite_dates=True,
         holds_nul=False,
     )
     types = TYPES
