@@ -34,6 +34,8 @@ FRAMES = {
         (None, None, "[]"),
     ],
     "pl.DataFrame({'id': pl.Series([uuid.UUID(int=7)], dtype=pl.Object)})": [(ID,)],
+    "pd.DataFrame(columns=['n'])": [],
+    "pl.DataFrame(schema={'n': pl.Int64})": [],
 }
 
 

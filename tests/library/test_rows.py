@@ -110,6 +110,12 @@ def test_an_arrow_column_with_no_value_keeps_its_type():
     assert next(ladle.read(pa.Table.from_pylist([{}], schema))).arrow.schema == schema
 
 
+def test_arrow_data_with_no_rows_makes_an_empty_file_with_its_columns():
+    schema = pa.schema({"a": pa.int32(), "b": pa.string(), "c": pa.timestamp("us", "UTC"), "d": pa.decimal128(9, 2)})
+    assert ladle.load(schema.empty_table(), "out.parquet").written == 0
+    assert pq.read_schema("out.parquet") == schema
+
+
 def test_rows_may_be_of_any_usual_kind():
     @dataclass
     class Part:

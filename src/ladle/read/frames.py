@@ -22,17 +22,17 @@ def is_frame(data: object) -> bool:
 
 
 def frame_parts(frame: Any) -> Iterator[Columns]:
-    """Yield the columns of one run of rows after another."""
+    """Yield the columns of one run of rows after another, and of an empty frame once."""
     step = max(1, _PART_CELLS // max(1, len(frame.columns)))
     if not hasattr(type(frame), "iloc"):
-        for part in frame.iter_slices(step):
+        for part in frame.iter_slices(step) if len(frame) else [frame]:
             yield {each.name: _polars_values(each) for each in part.get_columns()}
         return
     levels = _index_levels(frame)
     # The columns come first, to keep their names.
     names = header_names([*map(_name, frame.columns), *levels.values()])
     own, of_levels = names[: len(frame.columns)], names[len(frame.columns) :]
-    for start in range(0, len(frame), step):
+    for start in range(0, max(1, len(frame)), step):
         part = frame.iloc[start : start + step]
         columns = [*map(part.index.get_level_values, levels), *(column for _, column in part.items())]
         yield dict(zip([*of_levels, *own], map(_pandas_values, columns), strict=True))

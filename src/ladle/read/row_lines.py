@@ -26,7 +26,7 @@ from ladle.formats.parquet.flatten import column_names, leaves
 from ladle.messages import Value, Way
 from ladle.read.frames import Columns, frame_parts, is_frame
 from ladle.read.given import is_arrow
-from ladle.schema.arrow_types import kind_of
+from ladle.schema.arrow_types import columns_of, kind_of
 from ladle.schema.cells import keep, may_hold, per_distinct, text_of, try_cast
 from ladle.schema.columns import NUMBERS, Column
 from ladle.schema.convert import as_strings
@@ -54,6 +54,8 @@ class RowLines:
         self._name, self._columns, self._flattening, self.count = name, columns, flattening, 0
         self.declared: dict[str, Column] = {}
         """The types of Arrow's columns that may hold no value to tell them by."""
+        self._no_rows = pa.record_batch({})
+        """The columns of the first Arrow data, in case no row comes."""
         self._python_types = set[tuple[object, type]]()
         self._types = defaultdict[str, set[pa.DataType]](set)
 
@@ -73,10 +75,14 @@ class RowLines:
                 yield bytes(block)
                 block.clear()
         self._note_python_types()
+        if not self.count:
+            self.declared = columns_of(self._no_rows.schema)
         yield bytes(block)
 
     def restore(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         """Return the parsed lines with their floats, decimals, dates and bytes typed as such."""
+        if not self.count:
+            return pa.record_batch({name: pa.nulls(0, pa.string()) for name in self._no_rows.schema.names})
         if not rows.num_columns:
             return rows
         restored = [
@@ -134,6 +140,8 @@ class RowLines:
             names = column_names(self._flattening, batch[:0], self._name)
             columns = [values for _, values in leaves(self._flattening, batch.schema.names, batch.columns)]
             batch = pa.RecordBatch.from_arrays(columns, names) if columns else batch
+            if not self.count and not batch.num_rows:
+                self._no_rows = pa.record_batch(list(map(plain, columns)), names)
             while batch.num_rows:
                 some, batch = batch[:step], batch[step:]
                 yield (text := self._arrow_lines(some, noted))
@@ -145,12 +153,15 @@ class RowLines:
         if not is_frame(data):
             with _as_unreadable(data):
                 stream = data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
+            if not self.count:
+                yield _empty_batch(stream.schema), set()
             yield from ((batch, set()) for batch in stream)
             return
         with _as_unreadable(data):
             for columns in frame_parts(data):
                 encoded = self._json_columns(columns)
-                yield from ((batch, encoded.keys()) for batch in pa.table(columns | encoded).to_batches())
+                table = pa.table(columns | encoded)
+                yield from ((batch, encoded.keys()) for batch in table.to_batches() or [_empty_batch(table.schema)])
 
     def _json_columns(self, columns: Columns) -> Columns:
         """Return those that are lists as JSON, each value written as it would be in a row."""
@@ -185,6 +196,10 @@ class RowLines:
         if may_hold(objects, b"\n") or may_hold(objects, b"\r"):  # only between the tokens of a JSON value
             objects = pc.replace_substring_regex(objects, r"[\r\n]", " ")
         return bytes(text_of(pc.binary_join_element_wise(objects, "\n", "")))
+
+
+def _empty_batch(schema: pa.Schema) -> pa.RecordBatch:
+    return pa.record_batch([pa.nulls(0, kind) for kind in schema.types], schema=schema)
 
 
 @contextmanager
