@@ -253,3 +253,9 @@ def test_a_failed_file_raises_with_the_summary_and_its_run():
     assert (summary.written, [Path(file.source).name for file in summary.failed]) == (1, ["b.csv"])
     with open_history() as history:
         assert get_run(history, summary.run).state == "failed"
+
+
+def test_rows_with_other_names_are_not_told_that_they_may_lack_a_header():
+    ladle.load([{"id": 1}], "out.db", table="t")
+    with pytest.raises(ladle.BadFile, match=r"lacks: code\. Give new_columns"):
+        ladle.load([{"code": 1}], "out.db", table="t")

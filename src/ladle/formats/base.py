@@ -109,6 +109,8 @@ class Layout:
     """The first chunk has all the columns that there are."""
     keyed: ClassVar[bool] = False
     """Each record names its own columns, and may leave some out."""
+    guesses_header: ClassVar[bool] = False
+    """The names come from a row that may in truth be a record."""
 
     part = ""
     """Which of the file's tables is read, if it can hold several."""

@@ -79,6 +79,7 @@ class BatchReader:
             *separated,
             has_parents,
             declared=declared,
+            guesses_header=layout.guesses_header,
         )
 
     def find_derived_columns(self, file: Input) -> None:

@@ -96,6 +96,7 @@ class Planner:
     """It is flattened JSON, in which a null may stand for an object."""
     declared: Mapping[str, Column] = field(default_factory=dict)
     """The columns' own types, where the source declares them."""
+    guesses_header: bool = False
 
     def joined(self, later: "Planner") -> "Planner":
         """Return the planner for the inputs so far and a later one, which count as one for the types."""
@@ -261,13 +262,13 @@ class Planner:
         if self.existing is not None and unmatched and decision != "add":
             if decision == "ignore":
                 return {}
-            listed = _listed(unmatched.values())
+            listed, may_be_record = _listed(unmatched.values()), self.guesses_header and not any_match
             raise BadFile(
                 f"{self.source} has columns that {self.table} lacks: ",
                 listed if any_match else Value(listed),  # a header that matches nothing may be a row
-                "" if any_match else Message(". If that is a record and no header, add ", Way("no_header", True)),
+                Message(". If that is a record and no header, add ", Way("no_header", True)) if may_be_record else "",
                 Message(
-                    ". Give " if any_match else ". Else give ",
+                    ". Else give " if may_be_record else ". Give ",
                     Way("new_columns", "add"),
                     " or ",
                     Way("new_columns", "ignore"),

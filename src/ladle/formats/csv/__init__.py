@@ -22,6 +22,7 @@ class CsvReader(Reader):
     name = "csv"
     appendable = True
     fixed_columns = True
+    guesses_header = True
 
     def __init__(self, content: Content, options: Options, expected: Sequence[str] = ()) -> None:
         super().__init__(content, options)

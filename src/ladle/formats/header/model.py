@@ -92,9 +92,10 @@ class Model:
 
 def _heads_full_rows(grid: Grid, body: list[int], lone: set[int]) -> bool:
     """Return whether the body starts with a row of one word, and each such row stands above records with no gaps."""
+    if len(body) - len(lone) <= 3 or body[0] not in lone or any(map(lone.issuperset, pairwise(body))):
+        return False
     full = {grid.fill[at] for at in body if at not in lone and not is_called(grid.rows[at], TOTAL)}
-    are_spread = not any(map(lone.issuperset, pairwise(body)))
-    return len(body) - len(lone) > 3 and body[0] in lone and are_spread and full == {max(3, grid.usual_fill)}
+    return full == {max(3, grid.usual_fill)}
 
 
 def _may_be_foot(grid: Grid, at: int) -> bool:

@@ -118,8 +118,8 @@ class NonRecords:
         """Yield masks of the rows that need a closer look. The quick tests only spare masks that would be all false."""
         model = self._model
         lead = columns[model.lead]
-        for pattern in [RULE, TOTAL] if TOTAL in model.labels else [RULE]:
-            for part in (part for part in _PARTS_OF[pattern] if may_hold(lead, part.encode())):
+        for pattern, part in ((pattern, part) for pattern, parts in _PARTS_OF.items() for part in parts):
+            if may_hold(lead, part.encode()) and (pattern == RULE or TOTAL in model.labels):
                 yield pc.and_(pc.match_substring(lead, part), matches(lead, pattern))
         required = [columns[at] for at in model.required[:2] + model.required[2:][-1:]]  # a remark leaves a gap there
         if any(cells.null_count or not lengths(cells)[0] for cells in required):

@@ -39,6 +39,7 @@ _BLOCKS_BYTES = 32 * MB
 class XlsxReader(Reader):
     name = "xlsx"
     streamed = False
+    guesses_header = True
     overhead_bytes = HELD_BYTES + _BLOCKS_BYTES
 
     def __init__(self, content: Content, options: Options, expected: Sequence[str] = ()) -> None:
