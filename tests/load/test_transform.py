@@ -1,4 +1,4 @@
-from datetime import date, datetime
+from datetime import date, datetime, time
 from decimal import Decimal
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import ladle
 from ladle.errors import BadFile, Refused, Stopped, TooManyRejects, UsageError
 from ladle.formats.base import Records
 from ladle.read import python_rows
@@ -36,6 +37,15 @@ def test_python_values_keep_their_types(postgres):
     assert postgres.sql("select * from t") == [tuple(values.values())]
 
 
+@pytest.mark.parametrize(
+    ("odd", "kind"), [("0E-10", Decimal), ("0E-30", Decimal), ("1E-7", Decimal), ("1E+2", Decimal), ("6.02E+23", float)]
+)
+def test_a_decimal_that_prints_with_an_exponent_stays_a_decimal_if_it_fits_one(sqlite, odd, kind):
+    values = {"0": Decimal("1.5"), "1": Decimal(odd)}
+    [batch] = ladle.read(sqlite.file(numbered(2)), transform=lambda row: {"d": values[row["id"]]})
+    assert [(type(row["d"]), row["d"]) for row in batch.rows] == [(kind, kind(value)) for value in values.values()]
+
+
 def test_other_formats_give_their_own_types(sqlite):
     seen = []
     sqlite.load(
@@ -54,6 +64,8 @@ def test_other_formats_give_their_own_types(sqlite):
         (1001, pa.timestamp("ns"), "1970-01-01 00:00:00.000001001"),
         (5, pa.timestamp("ms", "Europe/Berlin"), datetime(1970, 1, 1, 1, 0, 0, 5000, ZoneInfo("Europe/Berlin"))),
         (253402300799, pa.timestamp("s", "+02:00"), "9999-12-31 23:59:59Z"),
+        (1000, pa.time64("ns"), time(microsecond=1)),
+        (1001, pa.time64("ns"), "00:00:00.000001001"),
         (0.1, pa.float32(), 0.1),
     ],
 )

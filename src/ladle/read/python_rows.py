@@ -30,6 +30,8 @@ _DECODERS = {
 }
 _CELLS_AT_A_TIME, _MIN_ROWS, _MAX_CELLS = 6_000, 100, 20_000
 """Python objects take many times the room of Arrow's values, and are much quicker while they fit the CPU's cache."""
+_MAX_PLAIN_DIGITS = 18
+"""Every database's decimal holds so many, on either side of the point."""
 _NANOSECONDS, _MAX_MICROSECONDS_LENGTH = re.compile(r"\.\d{6}0*[1-9]"), len("2024-01-31 10:00:00.000001")
 
 
@@ -154,8 +156,10 @@ def spelled(value: Any) -> str | None:
             return value
         case bool():
             return "true" if value else "false"
-        case int() | float() | Decimal():  # as the last case, without the slow test for a Mapping
+        case int() | float():  # as the last case, without the slow test for a Mapping
             return str(value)
+        case Decimal():
+            return _without_exponent(value) if "E" in (text := str(value)) else text
         case date() | time():
             return value.isoformat()
         case dict() | list() | tuple() | Mapping():
@@ -164,6 +168,14 @@ def spelled(value: Any) -> str | None:
             return "\\x" + value.hex()
         case _:
             return str(value)
+
+
+def _without_exponent(value: Decimal) -> str:
+    """A zero with ten places prints as 0E-10, which would make its column one of floats."""
+    places = -int(value.as_tuple().exponent)
+    if not value:
+        return f"{value:.{max(0, min(places, _MAX_PLAIN_DIGITS))}f}"
+    return f"{value:f}" if max(places, value.adjusted() + 1) <= _MAX_PLAIN_DIGITS else str(value)
 
 
 _as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=spelled).encode
@@ -181,6 +193,9 @@ def _python_values(column: pa.Array, origin: Origin) -> list[Any]:
     if column.type == pa.date32() or pa.types.is_timestamp(column.type):  # through text, which is ten times as quick
         zone = pa.scalar(0, column.type).as_py().tzinfo if getattr(column.type, "tz", None) else None
         return [text and _dated(text, zone) for text in as_strings(column).to_pylist()]
+    if column.type == pa.time64("ns"):
+        texts = column.cast(pa.string()).to_pylist()
+        return [text if not text or _NANOSECONDS.search(text) else time.fromisoformat(text) for text in texts]
     if column.type == pa.float32():  # or 0.1 would come as 0.10000000149011612
         column = column.cast(pa.string()).cast(pa.float64())
     if column.type == pa.string() and origin in _DECODERS:
