@@ -298,3 +298,15 @@ def test_joined_files_are_never_read_as_one_of_them(save, settings, later):
     path.write_bytes(first + path.read_bytes())
     with pytest.raises(BadFile, match=r"several Parquet files|cannot be read as Parquet"):
         read(path)
+
+
+@pytest.mark.parametrize("group", [0, 1, 2])
+def test_a_damaged_entry_in_the_footer_is_an_error_and_no_abort(save, group):
+    path = save({"a": pa.array(["x"] * 3), "b": pa.array([1] * 3)}, row_group_size=1)
+    two_levels, one_level = b"\x19\x26\x00\x02\x00", b"\x19\x16\x80\x00\x00"  # a histogram, in Thrift
+    parts = path.read_bytes().split(two_levels)
+    assert len(parts) == 7
+    at = 2 * group + 2
+    path.write_bytes(two_levels.join(parts[:at]) + one_level + two_levels.join(parts[at:]))
+    with pytest.raises(BadFile, match=r"cannot be read as Parquet.*histogram"):
+        read(path)

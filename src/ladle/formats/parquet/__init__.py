@@ -18,7 +18,7 @@ from ladle.formats.base import RAISE_MAX_RECORD, Chunk, Content, Cursor, Reader,
 from ladle.formats.flattening import Flattening
 from ladle.formats.parquet.column_groups import needs_nanoseconds, read_row_group
 from ladle.formats.parquet.flatten import column_names, leaves, no_rows
-from ladle.formats.parquet.pages import ColumnChunk
+from ladle.formats.parquet.footer import column_chunks
 from ladle.formats.parquet.plan import Plan, Planner
 from ladle.formats.parquet.read_ahead import BUFFER_BYTES, LimitedReadAhead
 from ladle.formats.spool import spooling
@@ -64,7 +64,7 @@ class ParquetReader(Reader):
             self.length = sum(self.group_rows)
             self.overhead_bytes = footer_bytes
             if groups:
-                self._refuse_joined(file, groups[-1], parquet.schema)
+                self._refuse_joined(file)
                 largest = max(range(len(groups)), key=lambda number: groups[number].total_byte_size)
                 self.overhead_bytes += self._plan(Planner(file, parquet, content.name, options), largest).held
 
@@ -113,9 +113,9 @@ class ParquetReader(Reader):
             )
         return needed
 
-    def _refuse_joined(self, file: BinaryIO, last_group: pq.RowGroupMetaData, leaves: pq.ParquetSchema) -> None:
+    def _refuse_joined(self, file: BinaryIO) -> None:
         """Refuse concatenated files. The last one's footer may fit the first one's rows, and so hide the rest."""
-        rows_end = max(ColumnChunk(file, last_group.column(number), leaf).end for number, leaf in enumerate(leaves))
+        rows_end = max(chunk.end for chunk in column_chunks(file, self.metadata, len(self.group_rows) - 1))
         for start in range(rows_end, file.seek(0, SEEK_END), MB):
             file.seek(start)
             if _BORDER_OF_FILES in file.read(MB + len(_BORDER_OF_FILES)):

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from ladle.errors import BadFile
 from ladle.formats.base import RAISE_MAX_RECORD
+from ladle.formats.parquet.footer import column_chunks
 from ladle.formats.parquet.pages import ColumnChunk
 from ladle.formats.parquet.read_ahead import BUFFER_BYTES, LIMIT_SPACING
 from ladle.messages import Message, Option, Value, Way
@@ -58,8 +59,10 @@ class Planner:
         column_groups: list[list[int]] = []
         read_limits: list[int] = []
         held, group_held, least, most = 0, 0, 0.0, 0.0
+        chunks = column_chunks(self.file, self.parquet.metadata, group)
+        rows = self.parquet.metadata.row_group(group).num_rows
         for column, leaves in self.columns:
-            footprints = [self._measure(group, leaf) for leaf in leaves]
+            footprints = [self._measure(chunks[leaf], rows, self.nested[leaf]) for leaf in leaves]
             self._check(column, group, footprints)
             column_held = sum(footprint.held for footprint in footprints)
             if not column_groups or group_held + column_held > self.options.memory // 8:
@@ -88,14 +91,13 @@ class Planner:
                 ", if single values are that large), or write the file with smaller pages or row groups.",
             )
 
-    def _measure(self, group: int, leaf: int) -> Footprint:
-        row_group, column = self.parquet.metadata.row_group(group), self.parquet.schema.column(leaf)
-        column_chunk, footprint = ColumnChunk(self.file, row_group.column(leaf), column), Footprint()
+    def _measure(self, column_chunk: ColumnChunk, group_rows: int, is_nested: bool) -> Footprint:
+        column, footprint = column_chunk.column, Footprint()
         fixed = max(BYTES_PER_CELL, column.length)
         dictionary = largest_page = shortest_entry = longest_entry = open_row = 0
         limit = column_chunk.start
         read_ahead = BUFFER_BYTES + min(2 * LIMIT_SPACING, column_chunk.metadata.total_compressed_size)
-        longest, values_per_row = 0.0, column_chunk.metadata.num_values / max(1, row_group.num_rows)
+        longest, values_per_row = 0.0, column_chunk.metadata.num_values / max(1, group_rows)
         most_values = values_per_row
         for page in column_chunk.pages():
             if page.is_dictionary:
@@ -119,7 +121,7 @@ class Planner:
                     most_values = max(most_values, open_row + values / max(1, rows))
                     open_row = 0 if rows else open_row + values
         footprint.largest_row = max(footprint.largest_row, most_values * (fixed + shortest_entry))
-        growth, key = (_NESTED_GROWTH, len(column.path)) if self.nested[leaf] else (1, 0)
+        growth, key = (_NESTED_GROWTH, len(column.path)) if is_nested else (1, 0)
         footprint.least = values_per_row * (growth * fixed + key)
         footprint.most = most_values * (growth * (fixed + max(longest, longest_entry)) + key)
         return footprint
