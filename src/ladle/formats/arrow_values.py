@@ -150,7 +150,7 @@ def spell_intervals(values: pa.Array) -> pa.Array:
 
 
 def spelled_if_infinite(values: pa.Array) -> pa.Array:
-    """Return a converted column as it is, or as text if it has an infinite date, which only Arrow holds as a number."""
+    """Return a converted column as text if it has an infinite date, and otherwise as it is."""
     spelled = _with_infinities(values)
     return values if spelled is None else spelled
 

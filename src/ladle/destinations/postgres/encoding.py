@@ -114,8 +114,8 @@ def _uuids(texts: pa.Array) -> pa.Array | None:
 def as_text(values: pa.RecordBatch) -> CopyData:
     """Use COPY's text form, which the server reads faster, or CSV if a value needs escaping."""
     spelled = (pa.binary(), pa.timestamp("us", "UTC"))  # Arrow's own way with a time zone is slow
-    finite = map(spelled_if_infinite, values.columns)
-    columns = [as_strings(cells) if cells.type in spelled else cells for cells in finite]
+    columns = [spelled_if_infinite(cells) for cells in values.columns]
+    columns = [as_strings(cells) if cells.type in spelled else cells for cells in columns]
     texts = (text_of(cells) for cells in columns if cells.type == pa.string())
     is_plain = all(stringzilla.find_first_of(text, b'\\"\t\r\n') < 0 for text in texts)
     return CopyData("text" if is_plain else "csv", pa.record_batch(columns, values.schema.names))

@@ -1,6 +1,6 @@
 """Takes a row group's entries out of the footer. Asked for a damaged one directly, pyarrow aborts the process.
 
-Its reader raises instead, and looks at all entries of a row group before it reads a byte. So it is first let loose on a
+Its reader raises instead, and looks at all entries of a row group before it reads a byte. So it is first tried on a
 file that gives no bytes.
 """
 
