@@ -55,7 +55,7 @@ class RowLines:
         self.declared: dict[str, Column] = {}
         """The types of Arrow's columns that may hold no value to tell them by."""
         self._no_rows = pa.record_batch({})
-        """The columns of the first Arrow data, in case no row comes."""
+        """The columns of Arrow data, in case no row comes."""
         self._python_types = set[tuple[object, type]]()
         self._types = defaultdict[str, set[pa.DataType]](set)
 
