@@ -26,7 +26,7 @@ from ladle.formats.parquet.flatten import column_names, leaves
 from ladle.messages import Value, Way
 from ladle.read.frames import Columns, frame_parts, is_frame
 from ladle.read.given import is_arrow
-from ladle.schema.arrow_types import columns_of, kind_of
+from ladle.schema.arrow_types import kind_of
 from ladle.schema.cells import keep, may_hold, per_distinct, text_of, try_cast
 from ladle.schema.columns import NUMBERS, Column
 from ladle.schema.convert import as_strings
@@ -54,7 +54,7 @@ class RowLines:
         self._name, self._columns, self._flattening, self.count = name, columns, flattening, 0
         self.declared: dict[str, Column] = {}
         """The types of Arrow's columns that may hold no value to tell them by."""
-        self._no_rows = pa.record_batch({})
+        self.empty_schema = pa.schema([])
         """The columns of Arrow data, in case no row comes."""
         self._python_types = set[tuple[object, type]]()
         self._types = defaultdict[str, set[pa.DataType]](set)
@@ -75,14 +75,10 @@ class RowLines:
                 yield bytes(block)
                 block.clear()
         self._note_python_types()
-        if not self.count:
-            self.declared = columns_of(self._no_rows.schema)
         yield bytes(block)
 
     def restore(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         """Return the parsed lines with their floats, decimals, dates and bytes typed as such."""
-        if not self.count:
-            return pa.record_batch({name: pa.nulls(0, pa.string()) for name in self._no_rows.schema.names})
         if not rows.num_columns:
             return rows
         restored = [
@@ -141,7 +137,7 @@ class RowLines:
             columns = [values for _, values in leaves(self._flattening, batch.schema.names, batch.columns)]
             batch = pa.RecordBatch.from_arrays(columns, names) if columns else batch
             if not self.count and not batch.num_rows:
-                self._no_rows = pa.record_batch(list(map(plain, columns)), names)
+                self.empty_schema = pa.schema(zip(names, (plain(values).type for values in columns), strict=True))
             while batch.num_rows:
                 some, batch = batch[:step], batch[step:]
                 yield (text := self._arrow_lines(some, noted))

@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import IO, Any
 
+import pyarrow as pa
+
 from ladle.checkpoints import Position
 from ladle.errors import BadFile, SourceError, UsageError
 from ladle.formats.base import Records
@@ -15,6 +17,7 @@ from ladle.options import READING, USAGES, Options
 from ladle.read.file import FileInput
 from ladle.read.given import OpenFile, Rows
 from ladle.read.input import Input, InputChunk
+from ladle.schema.arrow_types import columns_of
 from ladle.sources.base import Backend, OnSpool
 from ladle.sources.local import LocalBackend
 from ladle.sources.naming import unpacked_name
@@ -58,6 +61,7 @@ class RowsInput(FileInput):
         self._lines, self.declared = source.lines, source.lines.declared
         if not source.lines.count:
             self.layout.notes = [f"{source.name} has no rows."]
+            self.declared = columns_of(source.lines.empty_schema)
 
     def chunks(self, start: Position, batch_bytes: int) -> Generator[InputChunk, None, None]:
         yield from map(self._typed, super().chunks(start, batch_bytes))
@@ -65,6 +69,9 @@ class RowsInput(FileInput):
     def _typed(self, chunk: InputChunk) -> InputChunk:
         def parse() -> Records:
             records = chunk.parse()
+            if not self._lines.count:
+                no_values = dict.fromkeys(self._lines.empty_schema.names, pa.nulls(0, pa.string()))
+                return replace(records, rows=pa.record_batch(no_values))
             return replace(records, rows=self._lines.restore(records.rows))
 
         return chunk._replace(parse=parse)
