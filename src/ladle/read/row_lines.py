@@ -22,7 +22,7 @@ import pyarrow.compute as pc
 from ladle.errors import BadFile, UsageError
 from ladle.formats.arrow_values import plain, to_json
 from ladle.formats.flattening import Flattening, Path
-from ladle.formats.parquet.flatten import column_names, leaves
+from ladle.formats.parquet.flatten import column_names, leaves, no_rows
 from ladle.messages import Value, Way
 from ladle.read.frames import Columns, frame_parts, is_frame
 from ladle.read.given import is_arrow
@@ -150,14 +150,14 @@ class RowLines:
             with _as_unreadable(data):
                 stream = data if isinstance(data, pa.RecordBatchReader) else pa.RecordBatchReader.from_stream(data)
             if not self.count:
-                yield _empty_batch(stream.schema), set()
+                yield no_rows(stream.schema), set()
             yield from ((batch, set()) for batch in stream)
             return
         with _as_unreadable(data):
             for columns in frame_parts(data):
                 encoded = self._json_columns(columns)
                 table = pa.table(columns | encoded)
-                yield from ((batch, encoded.keys()) for batch in table.to_batches() or [_empty_batch(table.schema)])
+                yield from ((batch, encoded.keys()) for batch in table.to_batches() or [no_rows(table.schema)])
 
     def _json_columns(self, columns: Columns) -> Columns:
         """Return those that are lists as JSON, each value written as it would be in a row."""
@@ -192,10 +192,6 @@ class RowLines:
         if may_hold(objects, b"\n") or may_hold(objects, b"\r"):  # only between the tokens of a JSON value
             objects = pc.replace_substring_regex(objects, r"[\r\n]", " ")
         return bytes(text_of(pc.binary_join_element_wise(objects, "\n", "")))
-
-
-def _empty_batch(schema: pa.Schema) -> pa.RecordBatch:
-    return pa.record_batch([pa.nulls(0, kind) for kind in schema.types], schema=schema)
 
 
 @contextmanager
