@@ -1,8 +1,10 @@
+import copy
 from datetime import date, datetime, time
 from decimal import Decimal
-from types import SimpleNamespace
+from types import MappingProxyType, SimpleNamespace
 from zoneinfo import ZoneInfo
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
@@ -44,6 +46,111 @@ def test_a_decimal_that_prints_with_an_exponent_stays_a_decimal_if_it_fits_one(s
     values = {"0": Decimal("1.5"), "1": Decimal(odd)}
     [batch] = ladle.read(sqlite.file(numbered(2)), transform=lambda row: {"d": values[row["id"]]})
     assert [(type(row["d"]), row["d"]) for row in batch.rows] == [(kind, kind(value)) for value in values.values()]
+
+
+def seen_by_a_transform(path, **options):
+    seen = {}
+    for _ in ladle.read(path, transform=lambda row: seen.setdefault(row["id"], row), **options):
+        pass
+    return [row.get("v") for row in seen.values()]
+
+
+def with_types(values):
+    return [(type(value), value) for value in values]
+
+
+JSON_VALUES = {
+    "7": 7, '"7"': "7", "1.50": Decimal("1.50"), '"n/a"': "n/a", '""': "", "true": True, '"true"': "true", "null": None,
+    '"null"': "null", '{"a":0.5}': {"a": 0.5}, '"[1]"': "[1]", "[1]": [1], '"2024-01-31"': "2024-01-31", "": None,
+}  # fmt: skip
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(st.sampled_from(list(JSON_VALUES)), min_size=1, max_size=5), st.sampled_from([1, 700]))
+def test_a_json_value_comes_as_what_it_is_whatever_its_column_holds(tmp_path_factory, texts, times):
+    texts = texts * times
+    path = tmp_path_factory.mktemp("mixed") / "in.jsonl"
+    members = (text and f',"v":{text}' for text in texts)
+    path.write_text("".join(f'{{"id":{at}{member}}}\n' for at, member in enumerate(members)))
+    assert with_types(seen_by_a_transform(path)) == with_types(map(JSON_VALUES.get, texts))
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [[7, "007", Decimal("1.5"), None], [7, "null", "2024-01-31"], [datetime(2024, 1, 31, 10), "soon", True]],
+    ids=["codes", "words", "dates"],
+)
+def test_a_cell_comes_as_what_it_is_whatever_its_column_holds(tmp_path, cells):
+    book = openpyxl.Workbook()
+    for row in [("id", "v"), *enumerate(cells)]:
+        book.active.append(row)
+    book.save(path := tmp_path / "in.xlsx")
+    assert with_types(seen_by_a_transform(path)) == with_types(cells)
+
+
+def test_a_transform_that_takes_the_words_out_leaves_a_column_of_numbers(sqlite):
+    def double(row):
+        return {"n": None if row["n"] == "none" else row["n"] * 2}
+
+    sqlite.load('{"n": 7}\n{"n": "none"}\n', "in.jsonl", transform=double)
+    assert sqlite.column("select n from t") == [14, None]
+
+
+LONG_FRACTIONS = ["0.12345678901234567891", "0.123456789012345678912", "-122.419415500000007", "1e999", "2E-400"]
+
+
+def rebuilt(row):
+    return {"o": {**row["o"], "a": tuple(row["o"]["a"])}} if isinstance(row["o"], dict) else row
+
+
+@pytest.mark.parametrize("other", ['{"a":[0.5]}', '{"a":[NaN]}', '"none"', "NaN"])
+@pytest.mark.parametrize(
+    "transform",
+    [lambda row: row, copy.deepcopy, rebuilt],
+    ids=["same", "copied", "rebuilt"],
+)
+def test_long_fractions_inside_json_keep_their_digits(sqlite, transform, other):
+    nested = '{"a":[' + ",".join(LONG_FRACTIONS) + '],"é\\"":{"b":null,"c":"1.00000000000000000001","d":1.5}}'
+    sqlite.load(f'{{"o":{nested}}}\n{{"o":{other}}}\n', "in.jsonl", transform=transform)
+    assert sqlite.sql("select o from t")[0] == (nested,)
+
+
+def test_a_long_fraction_is_a_plain_float_that_keeps_its_digits_until_it_is_changed(sqlite):
+    def unnest(row):
+        x = row["o"]["x"]
+        return {"kept": x, "changed": {1: x + 0.0}, "kind": type(x).__name__}
+
+    [batch] = ladle.read(sqlite.file('{"o": {"x": 0.123456789012345678}}\n', "in.jsonl"), transform=unnest)
+    kept, rounded = Decimal("0.123456789012345678"), Decimal("0.12345678901234568")
+    assert batch.rows == [{"kept": kept, "changed": {"1": rounded}, "kind": "float"}]
+
+
+def test_a_mapping_inside_an_object_stays_an_object(sqlite):
+    sqlite.load(numbered(1), transform=lambda row: {"o": [MappingProxyType({"a": 1})]})
+    assert sqlite.sql("select o from t") == [('[{"a":1}]',)]
+
+
+def test_a_batch_transform_may_give_an_infinite_date_but_no_other_beyond_the_calendar(postgres):
+    def days(count):
+        return lambda batch: pa.table({"day": pa.array([count] * len(batch), pa.date32())})
+
+    with pytest.raises(ladle.UsageError, match=r"column day .* 30,000 years"):
+        postgres.load(numbered(1), batch_transform=days(2**30))
+    postgres.load(numbered(1), batch_transform=days(2**31 - 1))
+    assert postgres.sql("select day::text from t") == [("infinity",)]
+
+
+def circular():
+    values = []
+    values.append(values)
+    return values
+
+
+@pytest.mark.parametrize("fraction", ["0.5", LONG_FRACTIONS[0]])
+@pytest.mark.parametrize("value", [{(1, 2): 3}, {date(2024, 1, 31): 1}, circular()], ids=["tuple", "date", "circular"])
+def test_a_value_that_json_cannot_hold_is_named(sqlite, value, fraction):
+    with pytest.raises(ladle.UsageError, match="gave odd a value that JSON cannot hold"):
+        sqlite.load(f'{{"o": [{fraction}]}}\n', "in.jsonl", transform=lambda row: {"odd": value})
 
 
 def test_other_formats_give_their_own_types(sqlite):

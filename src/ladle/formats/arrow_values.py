@@ -5,7 +5,6 @@ What is nested becomes JSON.
 
 import struct
 from binascii import b2a_base64
-from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -13,13 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from ladle.schema.cells import as_array, bounds, matches, per_distinct, text_of
+from ladle.schema.cells import as_array, matches, per_distinct, text_of
 from ladle.schema.convert import as_strings
+from ladle.schema.infinities import DIGITS_OF_A_SECOND, has_far_dates, spell_dates
 from ladle.schema.origin import Origin
 
-_DIGITS_OF_A_SECOND = {"s": 0, "ms": 3, "us": 6, "ns": 9}
-_MAX_DAYS = 11_000_000
-"""Days from 1970. Arrow cannot format dates much further away."""
 _WITHOUT_ESCAPES = r'[^"\\\x00-\x1f]*'
 _encode_lines = msgspec.json.Encoder().encode_lines
 
@@ -28,8 +25,8 @@ def to_column(name: str, values: pa.Array) -> tuple[pa.Field, pa.Array]:
     is_json, values = isinstance(values.type, pa.JsonType), plain(values)
     if types.is_nested(values.type):
         return Origin.JSON.field(name), to_json(values)
-    if (spelled := _with_infinities(values)) is not None:
-        return Origin.CANONICAL.field(name), spelled
+    if has_far_dates(values):
+        return Origin.CANONICAL.field(name), as_strings(values)
     if not types.is_string(values.type):
         return pa.field(name, values.type), values
     values.validate(full=True)
@@ -73,10 +70,8 @@ def to_json(values: pa.Array) -> pa.Array:
     if types.is_binary(kind):
         present = _lines(b"".join(map(b2a_base64, values.drop_null().to_pylist())))
         return _joined('"', pc.replace_with_mask(pa.nulls(len(values), pa.string()), values.is_valid(), present), '"')
-    if (spelled := _with_infinities(values, _iso_text)) is not None:
-        return _joined('"', spelled, '"')
     if types.is_temporal(kind):
-        return _joined('"', _iso_text(values), '"')
+        return _joined('"', spell_dates(values, _iso_text), '"')
     text = values.cast(pa.string())
     if types.is_floating(kind) and not pc.all(pc.is_finite(values), min_count=0).as_py():
         for word, spelling in (("nan", '"NaN"'), ("inf", '"Infinity"'), ("-inf", '"-Infinity"')):
@@ -135,7 +130,7 @@ def _joined(*parts: Any) -> pa.Array:
 
 
 def _spell_durations(values: pa.Array) -> pa.Array:
-    digits = _DIGITS_OF_A_SECOND[values.type.unit]
+    digits = DIGITS_OF_A_SECOND[values.type.unit]
     return per_distinct(values.view(pa.int64()), lambda ticks: _iso_duration(ticks, digits), pa.string())
 
 
@@ -147,31 +142,6 @@ def spell_intervals(values: pa.Array) -> pa.Array:
         return f"P{months}M{days}D{_iso_duration(milliseconds, 3).removeprefix('P')}"
 
     return per_distinct(values, spell, pa.string())
-
-
-def spelled_if_infinite(values: pa.Array) -> pa.Array:
-    """Return a converted column as text if it has an infinite date, and otherwise as it is."""
-    spelled = _with_infinities(values)
-    return values if spelled is None else spelled
-
-
-def _with_infinities(values: pa.Array, spell: Callable[[pa.Array], pa.Array] = as_strings) -> pa.Array | None:
-    """Return the values as text if some are the extremes that stand for infinity, and otherwise None."""
-    kind = values.type
-    if not (types.is_timestamp(kind) or types.is_date32(kind)):
-        return None
-    ticks = values.view(pa.int32() if types.is_date32(kind) else pa.int64())
-    infinity = 2 ** (kind.bit_width - 1) - 1
-    per_day = 1 if types.is_date32(kind) else 86_400 * 10 ** _DIGITS_OF_A_SECOND[kind.unit]
-    limit, (least, most) = min(_MAX_DAYS * per_day, infinity - 1), bounds(ticks)
-    if -limit <= least and most <= limit:
-        return None
-    negative = pc.if_else(pc.less_equal(ticks, -infinity), "-infinity", None)
-    words = pc.if_else(pc.equal(ticks, infinity), "infinity", negative)
-    finite = pc.if_else(words.is_valid(), None, ticks)
-    if max(map(abs, bounds(finite))) > limit:
-        raise ValueError("it has a date that is over 30,000 years away")
-    return pc.coalesce(words, spell(finite.view(kind)))
 
 
 def _iso_text(values: pa.Array) -> pa.Array:

@@ -12,7 +12,6 @@ from ladle.destinations import connect, destination_class
 from ladle.destinations.base import Table
 from ladle.destinations.locate import locate
 from ladle.errors import BadFile, Refused, SourceError, UsageError
-from ladle.formats.arrow_values import spelled_if_infinite
 from ladle.formats.base import CUT
 from ladle.load import refusals
 from ladle.load.checkpointing import loaded_files
@@ -222,8 +221,7 @@ class _Inspector:
         with closing(self.reader.batches(file, converter, Position(), chunk_bytes=_PREVIEW_CHUNK_BYTES)) as batches:
             for batch in islice(batches, _MAX_PREVIEW_CHUNKS):
                 for row in range(len(batch.values)):
-                    cells = (spelled_if_infinite(column.slice(row, 1)) for column in batch.values.columns)
-                    texts = (as_strings(cell)[0].as_py() for cell in cells)
+                    texts = (as_strings(column.slice(row, 1))[0].as_py() for column in batch.values.columns)
                     yield [text and text[:_MAX_PREVIEW_LENGTH] for text in texts]
 
 

@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 from ladle.checkpoints import Checkpoint, Position, Sample, Survey
 from ladle.destinations.base import Table
 from ladle.errors import BadFile
-from ladle.formats.arrow_values import spelled_if_infinite
 from ladle.load.context import LoadContext
 from ladle.load.overlap import is_too_small_for
 from ladle.read.converter import BatchConverter
@@ -18,6 +17,8 @@ from ladle.read.input import Input
 from ladle.read.sampler import joined_cells
 from ladle.read.survey import survey
 from ladle.schema.columns import Column
+from ladle.schema.convert import as_strings
+from ladle.schema.infinities import has_far_dates
 from ladle.schema.plan import Plan, Planner
 from ladle.units import KB
 
@@ -133,5 +134,8 @@ def _counts(
         return not rows[column.name].null_count, len(rows[column.name].unique())
 
     columns = sorted(columns, key=selectivity, reverse=True)
-    values = list(zip(*(spelled_if_infinite(rows[column.name]).to_pylist() for column in columns), strict=True))
+    cells = (rows[column.name] for column in columns)
+    values = list(
+        zip(*((as_strings(each) if has_far_dates(each) else each).to_pylist() for each in cells), strict=True)
+    )
     return context.destination.count_equal(columns, values, max_scanned) if values else []

@@ -9,8 +9,9 @@ import msgspec
 from ladle.errors import UsageError
 from ladle.formats.base import Records, Reject
 from ladle.formats.python_values import Row
+from ladle.read.collector import Collector
 from ladle.read.origins import Expanded
-from ladle.read.python_rows import Collector, Slice, slices
+from ladle.read.python_rows import Slice, slices
 from ladle.units import counted, format_size
 from ladle.user_code import described
 

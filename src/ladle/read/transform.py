@@ -20,8 +20,10 @@ from ladle.formats.base import Records
 from ladle.messages import Option, Way
 from ladle.options import Options
 from ladle.read.origins import Filtered, reject_row
-from ladle.read.python_rows import spelled
 from ladle.read.row_transform import Limits, RowTransform, TooManyRows, raised
+from ladle.read.spelling import spelled
+from ladle.schema.convert import as_strings
+from ladle.schema.infinities import has_far_dates
 from ladle.schema.names import header_names
 from ladle.schema.origin import Origin
 from ladle.user_code import MAX_CODE_BYTES, import_file
@@ -193,6 +195,11 @@ def _as_batch(table: pa.Table | None) -> pa.RecordBatch:
             own, values = Origin.JSON.field(name), pa.array(map(spelled, values.to_pylist()), pa.string())
         elif values.type in (pa.large_string(), pa.string_view()):
             values = values.cast(pa.string())
+        elif has_far_dates(values):
+            try:
+                own, values = Origin.CANONICAL.field(name), as_strings(values)
+            except ValueError as error:
+                raise UsageError(f"The transform's column {name} cannot be loaded: {error}. Fix it.") from None
         fields.append(own.with_name(name).with_type(values.type))
         arrays.append(values)
     return pa.record_batch(arrays, schema=pa.schema(fields))

@@ -26,6 +26,7 @@ from ladle.schema.cells import (
     without_words,
 )
 from ladle.schema.columns import DATETIMES, NUMBERS, Column, Kind, Traits
+from ladle.schema.infinities import read_infinities, spell_dates
 from ladle.schema.origin import Origin, has_own_nulls, is_of_cells
 from ladle.schema.typed_numbers import TypedNumbers
 from ladle.spellings import split_type
@@ -161,6 +162,10 @@ def _convert(values: pa.Array, origin: Origin, column: Column, style: str | None
 
 def as_strings(values: pa.Array) -> pa.Array:
     """Return values of a native type as their exact text."""
+    return spell_dates(values, _finite_as_strings)
+
+
+def _finite_as_strings(values: pa.Array) -> pa.Array:
     if pa.types.is_timestamp(values.type):
         unit = values.type.unit
         text = values.cast(pa.timestamp(unit)).cast(pa.string())  # in UTC; with a zone, Arrow is 20 times slower
@@ -236,7 +241,7 @@ def _read(present: pa.Array, written: pa.Array, column: Column, style: str | Non
         parts = datetimes.DatetimeParts(present, short_years=bool(options.date_order))
         read = parts.read(column, traits, style, options.timezone)
         may_be_infinite = traits.holds_infinite_dates and read.null_count > present.null_count
-        return pc.coalesce(read, datetimes.read_infinities(present, read.type)) if may_be_infinite else read
+        return pc.coalesce(read, read_infinities(present, read.type)) if may_be_infinite else read
     if column.kind is Kind.BOOLEAN:
         place = pc.index_in(pc.ascii_lower(present), pa.array(TRUE_WORDS + _FALSE_WORDS))
         return pc.less(place, len(TRUE_WORDS))

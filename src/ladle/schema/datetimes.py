@@ -21,7 +21,6 @@ from ladle.schema.layouts import capture
 DAY_FIRST, MONTH_FIRST = "dmy", "mdy"
 NAIVE, INSTANT = pa.timestamp("us"), pa.timestamp("us", "UTC")
 ARROW_TYPES = {Kind.DATE: pa.date32(), Kind.TIMESTAMP: NAIVE, Kind.TIMESTAMPTZ: INSTANT}
-INFINITIES = ("infinity", "-infinity")
 _ISO_BYTES = {Kind.DATE: 10, Kind.TIMESTAMP: 19, Kind.TIMESTAMPTZ: 20}
 
 MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -79,12 +78,6 @@ def as_text(typed: pa.Array) -> pa.Array:
     else:
         text = pc.replace_substring(naive.cast(pa.string()), ".000000", "")
     return pc.binary_join_element_wise(text, "+00:00", "") if typed.type.tz else text
-
-
-def read_infinities(texts: pa.Array, kind: pa.DataType) -> pa.Array:
-    """Return the type's extremes for the words that they stand for, and null for all else."""
-    most = 2 ** (kind.bit_width - 1) - 1
-    return pa.array([most, -most], kind).take(pc.index_in(pc.ascii_lower(texts), pa.array(INFINITIES)))
 
 
 class DatetimeParts:

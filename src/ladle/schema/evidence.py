@@ -32,6 +32,7 @@ from ladle.schema.cells import (
 )
 from ladle.schema.columns import Column, Kind
 from ladle.schema.convert import Rules, as_strings, is_binary, present_texts
+from ladle.schema.infinities import INFINITIES
 from ladle.schema.names import MAX_COLUMNS, fold
 from ladle.schema.numbers import Shape
 from ladle.schema.origin import Origin
@@ -213,7 +214,7 @@ def _facts(values: pa.Array, origin: Origin, rules: Rules) -> Iterator[tuple[str
     if rest.null_count == len(rest):
         yield from _if_any(NULL_WORD, pc.not_equal(trimmed, ""))
     if origin is Origin.CANONICAL and rules.traits.holds_infinite_dates:  # they fit any kind of datetime
-        rest = without_words(rest, datetimes.INFINITIES)
+        rest = without_words(rest, INFINITIES)
     yield from _spelling_facts(rest, origin, rules)
 
 

@@ -4,6 +4,8 @@ from enum import Enum
 
 import pyarrow as pa
 
+from ladle.schema.cells import as_bytes, every_byte
+
 
 class Origin(Enum):
     WRITTEN = b""
@@ -32,6 +34,20 @@ def of_cells(field: pa.Field) -> pa.Field:
 
 def is_of_cells(field: pa.Field) -> bool:
     return b"cells" in (field.metadata or {})
+
+
+def with_non_strings(field: pa.Field, mask: pa.Array) -> pa.Field:
+    """Return the field with a mask of the values that the format typed, in a column that has strings too.
+
+    It is for a transform, and holds only as long as no row is dropped or moved.
+    """
+    flags = as_bytes(mask.fill_null(False).cast(pa.uint8()))
+    return field.with_metadata({**(field.metadata or {}), b"non-strings": flags})
+
+
+def non_strings(field: pa.Field) -> pa.Array | None:
+    flags = (field.metadata or {}).get(b"non-strings")
+    return None if flags is None else every_byte(flags).cast(pa.bool_())
 
 
 def with_own_nulls(field: pa.Field) -> pa.Field:

@@ -13,10 +13,10 @@ import stringzilla
 
 from ladle.destinations.postgres import numeric
 from ladle.destinations.postgres.dialect import is_very_wide
-from ladle.formats.arrow_values import spelled_if_infinite
 from ladle.schema.cells import lengths, text_of
 from ladle.schema.columns import Column, Kind
 from ladle.schema.convert import as_strings
+from ladle.schema.infinities import has_far_dates
 from ladle.units import KB
 
 try:
@@ -67,7 +67,7 @@ def joined(form: str, batches: Iterable[CopyData]) -> Iterator[bytes | pa.Buffer
 
 
 def encode(columns: Sequence[Column], values: pa.RecordBatch) -> CopyData:
-    if not pgpq or is_very_wide(columns) or any(spelled_if_infinite(cells) is not cells for cells in values.columns):
+    if not pgpq or is_very_wide(columns) or any(map(has_far_dates, values.columns)):
         return as_text(values)
     decimals = {at: values[at] for at, column in enumerate(columns) if column.kind is Kind.DECIMAL}
     if len(decimals) > len(columns) * _MAX_DECIMAL_SHARE:
@@ -114,8 +114,9 @@ def _uuids(texts: pa.Array) -> pa.Array | None:
 def as_text(values: pa.RecordBatch) -> CopyData:
     """Use COPY's text form, which the server reads faster, or CSV if a value needs escaping."""
     spelled = (pa.binary(), pa.timestamp("us", "UTC"))  # Arrow's own way with a time zone is slow
-    columns = [spelled_if_infinite(cells) for cells in values.columns]
-    columns = [as_strings(cells) if cells.type in spelled else cells for cells in columns]
+    columns = [
+        as_strings(cells) if cells.type in spelled or has_far_dates(cells) else cells for cells in values.columns
+    ]
     texts = (text_of(cells) for cells in columns if cells.type == pa.string())
     is_plain = all(stringzilla.find_first_of(text, b'\\"\t\r\n') < 0 for text in texts)
     return CopyData("text" if is_plain else "csv", pa.record_batch(columns, values.schema.names))

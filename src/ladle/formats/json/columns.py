@@ -25,7 +25,7 @@ from ladle.schema.cells import (
     text_of,
     try_cast,
 )
-from ladle.schema.origin import Origin
+from ladle.schema.origin import Origin, with_non_strings
 from ladle.schema.typed_numbers import with_typed_numbers
 
 QUOTE = ord('"')
@@ -114,12 +114,15 @@ class _Column(NamedTuple):
     number: int
     values: pa.Array
     origin: Origin | None
-    numbers: pa.Array | None = None
-    """The values that are numbers, if others are not."""
+    heads: pa.Array | None = None
+    """The first character of each value, if they are of several kinds."""
 
     def field(self, name: str) -> pa.Field:
         field = self.origin.field(name) if self.origin else pa.field(name, self.values.type)
-        return with_typed_numbers(field, self.values, self.numbers) if self.numbers else field
+        if self.heads is None:
+            return field
+        field = with_typed_numbers(field, self.values, self.values.filter(pc.is_in(self.heads, every_byte(_NUMBERS))))
+        return with_non_strings(field, pc.not_equal(self.heads, pa.scalar(QUOTE, pa.uint8())))
 
 
 def to_rows(texts: Iterable[tuple[int, Texts]], names: Sequence[str], rows: int) -> pa.RecordBatch:
@@ -149,12 +152,14 @@ def _spread(group: Sequence[tuple[int, Texts]], rows: int) -> list[_Column]:
     numbers, texts = zip(*group, strict=True)
     places = pa.concat_arrays(each.rows for each in texts)
     heads = b"".join(each.heads for each in texts)
-    values, origin, typed = _typed(Texts(pa.concat_arrays(each.values for each in texts), heads, places))
+    values, origin, mixed = _typed(Texts(pa.concat_arrays(each.values for each in texts), heads, places))
     if len(group) > 1:
         lists = pa.LargeListArray.from_arrays(running_total(pa.array(len(each.heads) for each in texts)), places)
         places = pc.add(pc.multiply(lists.value_parent_indices(), rows), places).cast(pa.int32())
-    cells = values.take(pc.inverse_permutation(places, max_index=rows * len(group) - 1))
-    return list(map(_Column, numbers, split_evenly(cells, len(group)), repeat(origin), repeat(typed)))
+    order = pc.inverse_permutation(places, max_index=rows * len(group) - 1)
+    if mixed is not None:  # such a column is alone in its group
+        return [_Column(numbers[0], values.take(order), origin, mixed.take(order))]
+    return list(map(_Column, numbers, split_evenly(values.take(order), len(group)), repeat(origin)))
 
 
 def _typed(texts: Texts) -> tuple[pa.Array, Origin | None, pa.Array | None]:
@@ -186,7 +191,7 @@ def _typed(texts: Texts) -> tuple[pa.Array, Origin | None, pa.Array | None]:
         values = _unescaped(values, pc.and_(texts.escaped, texts.where(b'"')))
     if only(b"[{"):
         return with_nulls(values), Origin.JSON, None
-    return with_nulls(values), Origin.LITERAL, values.filter(texts.where(_NUMBERS)).view(pa.string())
+    return with_nulls(values), Origin.LITERAL, every_byte(texts.heads)
 
 
 def _integers(numbers: pa.Array) -> pa.Array | None:

@@ -17,9 +17,10 @@ from ladle.formats.xlsx.raw import letters_of
 from ladle.formats.xlsx.sheet import Row, rows_of
 from ladle.options import Options
 from ladle.schema.cells import split_evenly
-from ladle.schema.origin import Origin, of_cells
+from ladle.schema.origin import Origin, of_cells, with_non_strings
 from ladle.schema.typed_numbers import with_typed_numbers
 
+_STRINGS = frozenset((Kind.WORDS, Kind.CODE))
 _JSON_TOKEN = re.compile(r"true|false|-?\d[\d.e+-]*")
 
 
@@ -70,10 +71,12 @@ def _field(name: str, texts: pa.Array, kinds: pa.Array) -> pa.Field:
     if not (found := kinds.unique().drop_null().to_pylist()):
         return pa.field(name, pa.null())
     if Kind.CODE in found:
-        numbers = texts.filter(pc.equal(kinds, Kind.NUMBER.value))
-        return of_cells(with_typed_numbers(Origin.LITERAL.field(name), texts, numbers))
-    origin = Origin.WRITTEN if Kind.WORDS in found and Kind.NUMBER not in found else Origin.CANONICAL
-    return of_cells(origin.field(name))
+        field = with_typed_numbers(Origin.LITERAL.field(name), texts, texts.filter(pc.equal(kinds, Kind.NUMBER.value)))
+    else:
+        field = (Origin.WRITTEN if Kind.WORDS in found and Kind.NUMBER not in found else Origin.CANONICAL).field(name)
+    if _STRINGS.intersection(found) and not _STRINGS.issuperset(found):
+        field = with_non_strings(field, pc.invert(pc.is_in(kinds, pa.array(_STRINGS, kinds.type))))
+    return of_cells(field)
 
 
 def _unsaved(row: Row) -> str:
