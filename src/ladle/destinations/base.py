@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ladle.bisector import RowRejected
 from ladle.checkpoints import Checkpoint
+from ladle.destinations import destination_class
 from ladle.destinations.address import Address
 from ladle.errors import UsageError
 from ladle.formats.base import Reject
@@ -200,6 +201,11 @@ class Destination(AbstractContextManager["Destination", None]):
     def __init__(self, address: Address, table: str | None, options: Options, waiting: Waiting, run: str) -> None:
         """`table` is None for a caller that wants only the ledger."""
         self.address, self.options, self.waiting = address, options, waiting
+
+    @classmethod
+    def import_driver(cls) -> None:
+        """Import the slow part of what opening it needs, ahead of time. By default, that is for a `local_ledger`."""
+        destination_class("sqlite").import_driver()
 
     def __exit__(self, *_: object) -> None:
         self.close()

@@ -31,24 +31,18 @@ class Format(NamedTuple):
     magic: tuple[bytes, ...] = ()
     media_types: tuple[str, ...] = ()
     """The values of an upload's Content-Type that mean this format."""
-    finds_header: bool = False
-    """The reader takes a third argument: the column names that the header is expected to have."""
 
 
 _JSON_LINES = ("application/jsonl", "application/x-ndjson")
 _CSV, _JSON = "csv.copier:CsvCopier", "json.copier:JsonCopier"
 FORMATS = {
-    "csv": Format("csv:CsvReader", _CSV, media_types=("text/csv",), finds_header=True),
-    "tsv": Format(
-        "csv:CsvReader", _CSV, (".tsv", ".tab"), media_types=("text/tab-separated-values",), finds_header=True
-    ),
+    "csv": Format("csv:CsvReader", _CSV, media_types=("text/csv",)),
+    "tsv": Format("csv:CsvReader", _CSV, (".tsv", ".tab"), media_types=("text/tab-separated-values",)),
     "fixed": Format("fixed:FixedReader", "fixed.copier:FixedCopier"),
     "jsonl": Format("json:open_lines", _JSON, (".jsonl", ".ndjson", ".jsonlines"), media_types=_JSON_LINES),
     "json": Format("json:open_json", _JSON, (".json", ".geojson"), media_types=("application/json",)),
     "parquet": Format("parquet:ParquetReader", "parquet.copier:ParquetCopier", (".parquet", ".parq"), (b"PAR1\x15",)),
-    "xlsx": Format(
-        "xlsx:XlsxReader", "xlsx.copier:XlsxCopier", (".xlsx", ".xlsm"), (b"PK\x03\x04",), finds_header=True
-    ),
+    "xlsx": Format("xlsx:XlsxReader", "xlsx.copier:XlsxCopier", (".xlsx", ".xlsm"), (b"PK\x03\x04",)),
 }
 
 
@@ -58,9 +52,8 @@ def resolve(name: str) -> Any:
 
 def open_reader(content: "Content", options: "Options", expected: Sequence[str] = ()) -> "Reader":
     """`expected` has the names of the columns that the file is likely to have."""
-    found = FORMATS[options.format or _recognise(content, options)]
-    make = resolve(found.reader)
-    reader: Reader = make(content, options, expected) if found.finds_header else make(content, options)
+    make = resolve(FORMATS[options.format or _recognise(content, options)].reader)
+    reader: Reader = make(content, options, *([expected] if getattr(make, "guesses_header", False) else []))
     return reader
 
 

@@ -110,7 +110,7 @@ class Layout:
     keyed: ClassVar[bool] = False
     """Each record names its own columns, and may leave some out."""
     guesses_header: ClassVar[bool] = False
-    """The names come from a row that may in truth be a record."""
+    """The names come from a row that may in truth be a record. Its reader takes the expected ones too."""
 
     part = ""
     """Which of the file's tables is read, if it can hold several."""

@@ -10,8 +10,6 @@ from ladle.checkpoints.position import digest_of
 from ladle.destinations import destination_class
 from ladle.destinations.address import Address
 from ladle.destinations.locate import locate
-from ladle.destinations.sql.database import part
-from ladle.destinations.sql.destination import SqlDestination
 from ladle.errors import DestinationError, LadleError
 from ladle.flows.flow import Flow
 from ladle.load.blame import blames_the_file, partly_loaded
@@ -32,9 +30,7 @@ def import_drivers(flow: Flow) -> None:
     """Import the databases' drivers ahead of the load, which reports any failure."""
     with suppress(LadleError):
         for name in [flow.dest(), *(flow.sources()[:1] if flow.options.get("from_table") else ())]:
-            kind = destination_class(Address.parse(name).kind)
-            # A file or a sink has its ledger in SQLite.
-            part(kind if issubclass(kind, SqlDestination) else destination_class("sqlite"), "connection")
+            destination_class(Address.parse(name).kind).import_driver()
 
 
 def do_flow(

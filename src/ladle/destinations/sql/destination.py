@@ -39,6 +39,10 @@ class SqlDestination(Destination):
             raise
         self.resident_bytes = self.db.connection.resident_bytes
 
+    @classmethod
+    def import_driver(cls) -> None:
+        part(cls, "connection")
+
     def close(self) -> None:
         self.db.close()
 
