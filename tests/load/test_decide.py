@@ -59,7 +59,7 @@ LISTED = {"listed": True, "alone": False, "forceable": False}
 def outcome(earlier, file=(), **options):
     """The verdict's kind, or the ways on that the refusal names."""
     try:
-        verdict = decide(replace(FILE, **dict(file)), earlier, Options.parse(options))
+        verdict = decide(FILE._replace(**dict(file)), earlier, Options.parse(options))
     except Refused as refusal:
         return " ".join(f"{way.name}={way.value}".removesuffix("=True").removesuffix("=None") for way in refusal.ways)
     return "tail" if isinstance(verdict, Start) and verdict.after else type(verdict)

@@ -93,7 +93,10 @@ def surveyed(
     if state.done or (first_rows_only and state.evidence):
         check_bad_records(file.name, state, context.options)
         return checkpoint
-    states = survey(context.reader, file, state, planner, earlier, checkpoint.id, one_by_one=first_rows_only)
+    sampled = not (first_rows_only and context.destination.is_written_once)
+    states = survey(
+        context.reader, file, state, planner, earlier, checkpoint.id, one_by_one=first_rows_only, sampled=sampled
+    )
     with closing(states):
         for state in states:
             check_bad_records(file.name, state, context.options)

@@ -111,7 +111,7 @@ class Comparison:
 
     def verdict(self, contents: Contents | None = None) -> Resume | Start | Done:
         """Decide, and announce the drift of the attempts that this one continues or takes the place of."""
-        verdict = decide(replace(self.candidate, contents=contents), self._earlier, self.context.options)
+        verdict = decide(self.candidate._replace(contents=contents), self._earlier, self.context.options)
         for attempt in _interrupted(verdict):
             drift.recall(self.context, self.table, attempt)
         return verdict

@@ -6,8 +6,10 @@ and a rerun with `again` can tell that it is one.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import islice
+
+from msgspec import Struct
 
 from ladle.checkpoints import Due
 from ladle.destinations import connect
@@ -19,8 +21,7 @@ from ladle.report import FileSummary, Outcome, Watcher, is_template
 from ladle.sources.finding import MAX_FILES
 
 
-@dataclass(frozen=True)
-class Completion:
+class Completion(Struct, frozen=True):
     address: Address
     options: Options
     watcher: Watcher

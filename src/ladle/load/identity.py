@@ -1,7 +1,7 @@
 """Decides whether a file is the same load as an earlier one. Content and table decide, and the path is a hint."""
 
 from collections.abc import Collection, Container, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from ladle.checkpoints import Sample
@@ -28,8 +28,7 @@ class Contents(NamedTuple):
     """How often the table holds each of some records of the file, where looking was cheap."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Candidate:
+class Candidate(NamedTuple):
     """The file that is to be loaded."""
 
     source: str
@@ -59,13 +58,11 @@ class Candidate:
     """None until the file has been read."""
 
 
-@dataclass(frozen=True)
-class Resume:
+class Resume(NamedTuple):
     checkpoint: Checkpoint
 
 
-@dataclass(frozen=True)
-class Start:
+class Start(NamedTuple):
     after: Checkpoint | None = None
     """An earlier load of the file's first part."""
     give_up: Sequence[Checkpoint] = ()
@@ -73,8 +70,7 @@ class Start:
     """An earlier load of the same records with the same options, which rejected them all."""
 
 
-@dataclass(frozen=True)
-class Done:
+class Done(NamedTuple):
     checkpoint: Checkpoint
     ours: bool
     """An earlier attempt of this same load finished it."""
@@ -95,7 +91,7 @@ def decide(file: Candidate, earlier: Earlier, options: Options) -> Resume | Star
         or _finished(file, earlier, options)
     )
     if isinstance(verdict, Start):
-        verdict = replace(verdict, retried=_retried(file, verdict, earlier))
+        verdict = verdict._replace(retried=_retried(file, verdict, earlier))
     if file.contents and not isinstance(verdict, Done):
         _check_columns(file, file.contents, options)
         if options.mode == "append" and not _is_forced(file, earlier, options):

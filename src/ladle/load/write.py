@@ -4,8 +4,9 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, closing, nullcontext, suppress
-from dataclasses import dataclass, field
 from itertools import cycle
+
+from msgspec import Struct, field
 
 from ladle.bisector import RowRejected
 from ladle.bounded import map_threads
@@ -29,8 +30,7 @@ _MAX_TURN_SECONDS = 60
 """A writer that waits for its turn holds locks, and the database cannot see a deadlock that runs through ladle."""
 
 
-@dataclass(frozen=True)
-class _Transaction:
+class _Transaction(Struct, frozen=True):
     """A span with its place in the order of commits."""
 
     span: Span
@@ -55,8 +55,7 @@ class _Transaction:
         self.done.set_exception(error)
 
 
-@dataclass(frozen=True)
-class WriteLoop:
+class WriteLoop(Struct, frozen=True):
     """Writes one file. A stage is ladle's own, and needs no `guard`."""
 
     context: LoadContext

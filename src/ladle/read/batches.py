@@ -19,10 +19,8 @@ from ladle.messages import Way
 from ladle.options import COLUMNS, READING, USAGES, VALUES, Options
 from ladle.read.budget import Budget, cores
 from ladle.read.converter import Batch, BatchConverter
-from ladle.read.cuts import Cuts, Recut
+from ladle.read.cuts import Cuts, Recut, TooManyRows
 from ladle.read.input import Input, InputChunk
-from ladle.read.row_transform import TooManyRows
-from ladle.read.transform import Transform
 from ladle.schema.columns import Column, Traits
 from ladle.schema.convert import Rules
 from ladle.schema.names import fold, loosely
@@ -44,7 +42,11 @@ class BatchReader:
     """Reads by one set of options, for a destination with these traits. `check_stop` is called before each chunk."""
 
     def __init__(self, options: Options, traits: Traits, check_stop: Callable[[], None]) -> None:
-        self.options, self.rules, self.transform = options, Rules(options, traits), Transform.of(options)
+        self.options, self.rules, self.transform = options, Rules(options, traits), None
+        if options.transform or options.batch_transform:
+            from ladle.read.transform import Transform
+
+            self.transform = Transform.of(options)
         self._check_stop = check_stop
         self.origin_columns = set(options.origin_columns)
         """The columns that say where or when a row came from, and do not count when records are compared."""

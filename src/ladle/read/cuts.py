@@ -12,6 +12,14 @@ from ladle.read.input import Input, InputChunk
 T = TypeVar("T")
 
 
+class TooManyRows(Exception):
+    """The rows that a chunk gives outgrow its share of the memory."""
+
+    def __init__(self, records: int) -> None:
+        self.records = records
+        """The number of its first records whose rows would fit."""
+
+
 class Recut(Exception):
     """The input is to be read again from `start`, where only that `share` of a chunk fit. None asks for full chunks."""
 

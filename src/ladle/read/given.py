@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import AsyncIterable, Iterable, Mapping
-from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, Protocol, TypeGuard
+
+from msgspec import Struct
 
 from ladle.errors import UsageError
 from ladle.read.pages import Pages
@@ -36,14 +37,12 @@ class Readable(Protocol):
 AnySource = PathLike | Iterable[Any] | ArrowStream | Readable | Pages
 
 
-@dataclass(frozen=True)
-class Rows:
+class Rows(Struct, frozen=True):
     rows: Any
     name = "Python data"
 
 
-@dataclass(frozen=True)
-class OpenFile:
+class OpenFile(Struct, frozen=True):
     file: IO[Any]
 
     @property

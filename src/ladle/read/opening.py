@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from ladle.options import Options
 from ladle.read.file import FileInput
@@ -19,8 +20,7 @@ RESIDENT_BYTES = 76 * MB
 """What a process holds once pyarrow is loaded, with no database's driver."""
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(Struct, frozen=True):
     """Sources that have been found already, and that their finder closes."""
 
     sources: list[Source]

@@ -2,18 +2,17 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
 import pyarrow as pa
+from msgspec import Struct
 
 from ladle.formats.base import Reject, RowLocations
 from ladle.formats.parts import Part
 
 
-@dataclass(frozen=True)
-class Filtered:
+class Filtered(Struct, frozen=True):
     """The locations of the rows that a batch transform left."""
 
     records: RowLocations
@@ -30,8 +29,7 @@ class Filtered:
         return self.records.raw(self.origin(row))
 
 
-@dataclass(frozen=True)
-class Expanded:
+class Expanded(Struct, frozen=True, dict=True):
     """The locations of the rows that a row transform gave."""
 
     records: RowLocations

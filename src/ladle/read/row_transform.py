@@ -10,6 +10,7 @@ from ladle.errors import UsageError
 from ladle.formats.base import Records, Reject
 from ladle.formats.python_values import Row
 from ladle.read.collector import Collector
+from ladle.read.cuts import TooManyRows
 from ladle.read.origins import Expanded
 from ladle.read.python_rows import Slice, slices
 from ladle.units import counted, format_size
@@ -20,14 +21,6 @@ _MAX_PENDING_ROWS = 2000
 _BYTES_PER_CELL = 4
 """What a row takes for each column, even one that it lacks."""
 _encode = msgspec.json.Encoder(enc_hook=str).encode
-
-
-class TooManyRows(Exception):
-    """The rows that a chunk gives outgrow its share of the memory."""
-
-    def __init__(self, records: int) -> None:
-        self.records = records
-        """The number of its first records whose rows would fit."""
 
 
 class _Unfit(Exception):

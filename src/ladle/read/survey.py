@@ -28,13 +28,14 @@ def survey(
     load_id: str = "",
     *,
     one_by_one: bool = False,
+    sampled: bool = True,
     also: Callable[[Records], None] = lambda records: None,
 ) -> Generator[Survey, None, None]:
     """Continue a survey from `state`, and yield it as it stands after each further chunk.
 
     `earlier` has the samples of the loads that the file may overlap, by their id. `also` sees each chunk's records.
     """
-    sampler = state.sample and Sampler(partial(reader.sampled_names, planner), state.sample, earlier)
+    sampler = sampled and state.sample and Sampler(partial(reader.sampled_names, planner), state.sample, earlier)
 
     def examine(records: Records, end: Position) -> Survey:
         also(records)

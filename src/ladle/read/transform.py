@@ -19,8 +19,9 @@ from ladle.errors import UsageError
 from ladle.formats.base import Records
 from ladle.messages import Option, Way
 from ladle.options import Options
+from ladle.read.cuts import TooManyRows
 from ladle.read.origins import Filtered, reject_row
-from ladle.read.row_transform import Limits, RowTransform, TooManyRows, raised
+from ladle.read.row_transform import Limits, RowTransform, raised
 from ladle.read.spelling import spelled
 from ladle.schema.convert import as_strings
 from ladle.schema.infinities import has_far_dates
@@ -45,9 +46,9 @@ class Transform:
     _is_checked: bool = field(default=False, init=False)
 
     @classmethod
-    def of(cls, options: Options) -> "Transform | None":
-        if not (given := options.transform or options.batch_transform):
-            return None
+    def of(cls, options: Options) -> "Transform":
+        given = options.transform or options.batch_transform
+        assert given
         function, code = _import(given) if isinstance(given, str) else (given, _code_of(given))
         limits = Limits(options.reject_limit(), options.max_record, options.memory // _CHUNKS_IN_MEMORY)
         return cls(function, digest_of(code), bool(options.batch_transform), limits)

@@ -1,8 +1,8 @@
 """Says why values do not fit a column, and which option would have them fit. Most causes are found by trying one."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -44,8 +44,7 @@ def misfit_reasons(
     return [misfit_reason(misfits, row, stated, cause) for row, cause in enumerate(causes)]
 
 
-@dataclass(frozen=True)
-class _Misfits:
+class _Misfits(NamedTuple):
     values: pa.Array
     origin: Origin
     column: Column
@@ -78,7 +77,7 @@ class _Misfits:
             as_text = widen if column.declared else Message("; ", ways_to_type(column.name, (Kind.TEXT,)), " keeps it")
             yield self._like(r"\+\d+|-?0\d[\d.]*"), Message("as a number it would lose its first character", as_text)
         exact = self.rules.traits._replace(exact_decimals=True, max_decimal_digits=(2**16, 2**16))
-        any_number = replace(self, rules=self.rules._replace(traits=exact))
+        any_number = self._replace(rules=self.rules._replace(traits=exact))
         plain = any_number._converted(_ANY_DECIMAL)
         if column.kind is Kind.INTEGER:
             plain = plain if spelling else keep(plain, pc.invert(self._like(r"\(.*|.*-")))  # only a decimal takes these
@@ -86,7 +85,7 @@ class _Misfits:
             yield plain.is_valid(), Message(f"it is outside {column.integers[0]} to {column.integers[-1]}", widen)
         yield plain.is_valid(), Message("it has more digits than the column keeps", widen)
         mark = numbers.POINT if self.style == numbers.COMMA else numbers.COMMA
-        is_read = pc.and_not(replace(any_number, style=mark)._fit(_ANY_DECIMAL), any_number._fit(_ANY_DECIMAL))
+        is_read = pc.and_not(any_number._replace(style=mark)._fit(_ANY_DECIMAL), any_number._fit(_ANY_DECIMAL))
         yield is_read, Message("it has another decimal mark than the column was read with; see ", Way("decimal_mark"))
         yield from self._other_spellings(NUMBERS)
         yield from self._unread(f"it is no {_NOUNS.get(spelling, 'number')}")
@@ -106,10 +105,10 @@ class _Misfits:
         yield fits_in_utc, Message(f"it has {has}; give ", Way("timezone"))
         for order in () if spelling else (datetimes.DAY_FIRST, datetimes.MONTH_FIRST):
             if self.style in (None, order):
-                is_read = replace(self._with(date_order=order), style=order)._fit(column)
+                is_read = self._with(date_order=order)._replace(style=order)._fit(column)
                 yield is_read, Message("its year has two digits, which ", Option("date_order"), " allows")
             else:
-                is_read = replace(self, style=order)._fit(column)
+                is_read = self._replace(style=order)._fit(column)
                 yield is_read, Message(f"the column is read as {self.style}, and it needs ", Way("date_order", order))
         yield from self._other_spellings(DATETIMES)
         yield self._like(r".*(?::\d\d|^-?\d+)\.\d{6,}[1-9][^eE]*"), "it has a fraction of a microsecond"
@@ -130,7 +129,7 @@ class _Misfits:
         for types in dict.fromkeys(map(types_reading, examples.to_pylist())):
             rules = self.rules.stating(types[0]) if types else self.rules
             if rules.kind in kinds and rules.spelling != self.rules.spelling:
-                is_read = replace(self, rules=rules)._fit(_ANY_TEXT)
+                is_read = self._replace(rules=rules)._fit(_ANY_TEXT)
                 yield is_read, Message(ways_to_type(self.column.name, types), " reads it")
 
     def _unread(self, cause: str) -> _Causes:
@@ -153,10 +152,10 @@ class _Misfits:
 
     def _in_a_plain_year(self) -> "_Misfits":
         texts = pc.replace_substring_regex(as_strings(self.values), _FIRST_OR_LAST_YEAR, _PLAIN_YEAR)
-        return replace(self, values=texts, origin=self.origin if self.values.type == pa.string() else Origin.CANONICAL)
+        return self._replace(values=texts, origin=self.origin if self.values.type == pa.string() else Origin.CANONICAL)
 
     def _with(self, **options: Any) -> "_Misfits":
-        return replace(self, rules=self.rules._replace(options=replace(self.rules.options, **options)))
+        return self._replace(rules=self.rules._replace(options=replace(self.rules.options, **options)))
 
     def _fit(self, column: Column) -> pa.Array:
         return self._converted(column).is_valid()

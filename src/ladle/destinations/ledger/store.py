@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, islice
 from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from ladle.bisector import RowRejected
 from ladle.bounded import keyset_pages
@@ -29,14 +31,13 @@ _NOT_SAVED = ("id", "target", "head", "serial", "storage")
 """Another load may set a running one's storage, and must not be overruled."""
 
 
-@dataclass
-class _Deferred:
+class _Deferred(Struct):
     query: Callable[[str, tuple[Any, ...]], list[Row]]
-    expected: list[Checkpoint] = field(default_factory=list)
-    checkpoints: dict[str, Checkpoint] = field(default_factory=dict)
-    steps: dict[str, int | None] = field(default_factory=dict)
+    expected: list[Checkpoint] = []
+    checkpoints: dict[str, Checkpoint] = {}
+    steps: dict[str, int | None] = {}
     """The step that each has in the table, if it is there."""
-    versions: dict[str, str] = field(default_factory=dict)
+    versions: dict[str, str] = {}
 
 
 class CheckpointStore:

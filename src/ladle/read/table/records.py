@@ -3,9 +3,9 @@
 import re
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import pyarrow as pa
+from msgspec import Struct
 
 from ladle.destinations.sql.source import SqlSource
 from ladle.errors import BadFile
@@ -20,8 +20,7 @@ from ladle.schema.typed_numbers import with_typed_numbers
 _Typed = tuple[pa.Field, pa.Array]
 
 
-@dataclass(frozen=True)
-class PageParser:
+class PageParser(Struct, frozen=True):
     database: SqlSource
     columns: Mapping[str, Column]
     """Those that are read."""
