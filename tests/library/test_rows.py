@@ -75,6 +75,8 @@ def test_other_values_become_text_or_json():
     nested = [{"a": {"b": date(2024, 1, 31)}}, {"a": None}]
     for source in (nested, pa.Table.from_pylist(nested)):
         assert rows_of(source, flatten=True) == [{"a_b": date(2024, 1, 31)}, {"a_b": None}]
+    unfilled = pa.table({"a": pa.nulls(1, pa.int32()), "a_x": [1]})
+    assert rows_of(unfilled, flatten=True) == [{"a": None, "a_x": 1}]
     assert math.isnan(rows_of([{"a": math.nan}, {"a": 1.5}])[0]["a"])
 
 

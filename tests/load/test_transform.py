@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import openpyxl
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -138,6 +139,22 @@ def test_a_batch_transform_may_give_an_infinite_date_but_no_other_beyond_the_cal
         postgres.load(numbered(1), batch_transform=days(2**30))
     postgres.load(numbered(1), batch_transform=days(2**31 - 1))
     assert postgres.sql("select day::text from t") == [("infinity",)]
+
+
+def test_a_column_of_floats_stays_one_while_the_transform_gives_floats(tmp_path):
+    def types(transform):
+        [batch] = ladle.read(tmp_path / "in.parquet", transform=transform)
+        return batch.arrow.schema.types, str([row["x"] for row in batch.rows])
+
+    pq.write_table(pa.table({"x": [1.5, float("nan"), None]}), tmp_path / "in.parquet")
+    assert types(lambda row: {"x": row["x"] and row["x"] * 2}) == ([pa.float64()], "[3.0, nan, None]")
+    assert types(lambda row: {"x": 1}) == ([pa.int64()], "[1, 1, 1]")
+
+
+def test_a_number_that_is_moved_into_an_object_stays_a_number(sqlite):
+    records = '{"n": 2}\n{"n": 2.50}\n{"n": 0.12345678901234567891}\n'
+    sqlite.load(records, "in.jsonl", transform=lambda row: {"o": {"n": [row["n"], Decimal("NaN")]}})
+    assert sqlite.column("select o from t") == [f'{{"n":[{n},"NaN"]}}' for n in ("2", "2.50", "0.12345678901234567891")]
 
 
 def circular():

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import pyarrow as pa
-from msgspec import Struct
 
 from ladle.bisector import RowRejected
 from ladle.checkpoints import Checkpoint
@@ -76,7 +75,8 @@ class Rows:
         return range(self.first_ordinal, self.first_ordinal + len(self.values))
 
 
-class Written(Struct, frozen=True):
+@dataclass(frozen=True)
+class Written:
     """What became of some rows. Any that are not accounted for here were dropped, as by a trigger."""
 
     count: int

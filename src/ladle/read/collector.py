@@ -26,6 +26,8 @@ class Collector:
         self._given = given
         self._given_origins = {field.name: Origin.of(field) for field in given.schema}
         self._plain = {field.name for field in given.schema if is_text(field)}
+        self._floats = {field.name for field in given.schema if pa.types.is_floating(field.type)}
+        """The columns that the source has as floats, for as long as nothing else comes back in them."""
         self._rows = 0
         self._parts: dict[str, list[pa.Array | range]] = {}
         """A range stands for those rows of the given column: most come back as they went."""
@@ -61,8 +63,10 @@ class Collector:
             binary = binary and any(part.type == pa.binary() for part in parts)
             kind = pa.binary() if binary else pa.string()
             parts = [part if part.type == kind else part.cast(kind) for part in parts if len(part)]
-            arrays.append(parts[0] if len(parts) == 1 else pa.concat_arrays(parts))
-            fields.append(pa.field(label, kind) if binary else self._field(name, label, arrays[-1]))
+            values = parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
+            arrays.append(values := values.cast(pa.float64()) if name in self._floats else values)
+            is_spelled = values.type == pa.string()
+            fields.append(self._field(name, label, values) if is_spelled else pa.field(label, values.type))
         return pa.record_batch(arrays, schema=pa.schema(fields))
 
     def _field(self, name: str, label: str, texts: pa.Array) -> pa.Field:
@@ -81,6 +85,8 @@ class Collector:
     def _column(self, name: str, values: list[Any], fractions: LongFractions) -> pa.Array:
         origins = self._origins[name]
         types = set(map(type, values)) - {type(None)}
+        if types - {float}:
+            self._floats.discard(name)
         if types == {bytes}:
             return pa.array(values, pa.binary())
         for kind in types:

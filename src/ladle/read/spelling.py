@@ -57,17 +57,8 @@ class LongFractions:
 
     def spelled(self, value: Any) -> str | None:
         if isinstance(value, list | tuple | Mapping):
-            return self._as_json(value)
+            return _exact_json(value, self._texts)
         return self._texts.get(id(value)) or spelled(value)
-
-    def _as_json(self, value: Any) -> str:
-        if text := self._texts.get(id(value)):
-            return text
-        if isinstance(value, list | tuple):
-            return f"[{','.join(map(self._as_json, value))}]"
-        if isinstance(value, Mapping):
-            return "{" + ",".join(f"{_as_key(key)}:{self._as_json(item)}" for key, item in value.items()) + "}"
-        return _as_json(value)
 
 
 def _without_exponent(value: Decimal) -> str:
@@ -78,12 +69,38 @@ def _without_exponent(value: Decimal) -> str:
     return f"{value:f}" if max(places, value.adjusted() + 1) <= _MAX_PLAIN_DIGITS else str(value)
 
 
+class _HasDecimal(Exception):
+    """Python's encoder could write it only as a string or as a float."""
+
+
+def _as_json(value: Any) -> str:
+    try:
+        return _encode(value)
+    except _HasDecimal:
+        return _exact_json(value, {})
+
+
+def _exact_json(value: Any, texts: Mapping[int, str]) -> str:
+    """The slow way, in which a number keeps all its digits. `texts` has those of some floats, by their identity."""
+    if isinstance(value, list | tuple):
+        return "[" + ",".join(_exact_json(item, texts) for item in value) + "]"
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{_as_key(key)}:{_exact_json(item, texts)}" for key, item in value.items()) + "}"
+    return texts.get(id(value)) or (str(value) if _is_finite_decimal(value) else _encode(value))
+
+
 def _as_key(key: Any) -> str:
-    return _as_json(key) if isinstance(key, str) else _as_json({key: None})[1 : -len(":null}")]
+    return _encode(key) if isinstance(key, str) else _encode({key: None})[1 : -len(":null}")]
+
+
+def _is_finite_decimal(value: Any) -> bool:
+    return isinstance(value, Decimal) and value.is_finite()
 
 
 def _within_json(value: Any) -> Any:
+    if _is_finite_decimal(value):
+        raise _HasDecimal
     return dict(value) if isinstance(value, Mapping) else spelled(value)
 
 
-_as_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_within_json).encode
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_within_json).encode

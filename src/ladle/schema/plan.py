@@ -239,7 +239,9 @@ class Planner:
 
     def without_parents(self, evidence: Evidence) -> Evidence:
         """Return the evidence with the table's columns in place of each flattened object that is always null."""
-        return without_null_parents(evidence, self.existing or (), self.rules.options) if self.has_parents else evidence
+        if not self.has_parents:
+            return evidence
+        return without_null_parents(evidence, self.existing or (), self.declared, self.rules.options)
 
     def _renamed(self, names: Iterable[str]) -> dict[str, str]:
         """Return the new name of each of these that has one."""

@@ -8,7 +8,7 @@ footer is put together from the entries at the end.
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -51,8 +51,7 @@ class Parquet(FileFormat):
 
     def append(self, file: BinaryIO, rows: pa.Table) -> bytes:
         sink = pa.OSFile(os.open(file.name, os.O_WRONLY | getattr(os, "O_BINARY", 0)), "wb")
-        repeating = [name for name, values in zip(rows.column_names, rows.columns, strict=True) if _repeats(values)]
-        with sink, pq.ParquetWriter(sink, rows.schema, use_dictionary=repeating, **_SETTINGS) as writer:
+        with sink, pq.ParquetWriter(sink, rows.schema, **_encodings(rows), **_SETTINGS) as writer:
             # pyarrow starts at 0, with the magic. From then on it takes its offsets from the file's position.
             os.lseek(sink.fileno(), max(file.tell(), len(_MAGIC)), os.SEEK_SET)
             writer.write_table(rows, row_group_size=len(rows))
@@ -93,6 +92,13 @@ class Parquet(FileFormat):
 
 class ParquetDestination(FileDestination):
     format_class, traits = Parquet, Parquet.traits
+
+
+def _encodings(rows: pa.Table) -> dict[str, Any]:
+    """Booleans as plain bits are written twice as fast as in runs, which the compression finds anyway."""
+    plain = {field.name: "PLAIN" for field in rows.schema if field.type == pa.bool_()}
+    repeating = [name for name in rows.column_names if name not in plain and _repeats(rows[name])]
+    return {"use_dictionary": repeating, "column_encoding": plain}
 
 
 def _repeats(values: pa.ChunkedArray) -> bool:
