@@ -1,9 +1,14 @@
 import os
 
+import psutil
 import pytest
 
 from ladle import processes
-from ladle.processes import usable_cores
+from ladle.processes import own_memory, usable_cores
+
+
+def test_a_process_measures_itself_as_others_would():
+    assert own_memory(os.getpid()) == pytest.approx(psutil.Process().memory_info().rss, rel=0.05)
 
 
 def version_1(folder, quota):

@@ -2,6 +2,7 @@
 
 import math
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ if TYPE_CHECKING:  # a load's own process only counts cores, and starts sooner w
     import psutil
 
 _OWN_CGROUPS = Path("/proc/self/cgroup")
+_OWN_PAGES = Path("/proc/self/statm")
 _CGROUP_ROOT = Path("/sys/fs/cgroup")
 _MAX_SETTING_BYTES = 100
 
@@ -54,6 +56,8 @@ def tree_memory(pid: int) -> int:
 
 def own_memory(pid: int) -> int:
     """Return the resident bytes of the process alone. Finding its descendants takes much longer."""
+    if sys.platform == "linux" and pid == os.getpid():  # to import psutil would cost each load a hundredth of a second
+        return int(read_file(_OWN_PAGES, _MAX_SETTING_BYTES).split()[1]) * os.sysconf("SC_PAGE_SIZE")
     import psutil
 
     try:

@@ -68,6 +68,12 @@ def test_the_parent_stays_light_and_the_child_lean():
     assert not {"pyarrow", "dbos", "sqlalchemy", "apprise", "psycopg", "tqdm", "cryptography"} & set(out.split())
 
 
+def test_the_child_starts_before_the_slow_imports():
+    code = "import sys, ladle.cli; from ladle.runs import Child; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"argparse", "dataclasses", "json", "msgspec"} & set(loaded)
+
+
 def test_importing_ladle_imports_only_two_empty_packages():
     code = "import sys, ladle; print([name for name in sys.modules if name.startswith('ladle.')])"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "['ladle.load', 'ladle.read']\n"

@@ -1,15 +1,16 @@
 """The `ladle` command. Each subcommand is a module with `configure(parser)` and `run(args) -> status or None`."""
 
+import atexit
 import io
 import os
 import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 from ladle.cli.text import say
 
+TYPE_CHECKING = False  # the load's process is started before `typing` is imported
 if TYPE_CHECKING:
     import argparse
 
@@ -52,7 +53,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
             with suppress(Exception):  # the command tries again, and reports it
                 child = stack.enter_context(Child(share_input=True))
-        return _run(words, child)
+        status = _run(words, child)
+    if child and argv is None:  # all is closed and flushed, and taking the modules apart would only delay the exit
+        atexit.register(os._exit, status)
+    return status
 
 
 def _run(words: list[str], child: "Child | None") -> int:

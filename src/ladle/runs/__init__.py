@@ -5,10 +5,10 @@ A name's module is imported at its first use, since the parent and the child of 
 
 from functools import cache
 from importlib import import_module
-from typing import TYPE_CHECKING
 
 from ladle.runs.supervisor.spawn import Child as Child  # at once, since a load waits for it before all else
 
+TYPE_CHECKING = False  # the load's process is started before `typing` is imported
 if TYPE_CHECKING:
     from ladle.runs.alerts.advice import how_to_see_values, next_step, rejects_command
     from ladle.runs.alerts.channels import default_channels, urls_of

@@ -1,6 +1,5 @@
 """The parent's end of the child and of the watchdog. It imports little, so that the child gets an early start."""
 
-import json
 import os
 import select
 import subprocess
@@ -8,11 +7,13 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from subprocess import DEVNULL, PIPE, Popen
-from typing import TYPE_CHECKING, Any
 
 from ladle.runs.supervisor.signals import stop_signals_blocked
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from ladle.flows.flow import Flow
 
 MAX_REPORT_BYTES = 64 * 2**20
@@ -56,15 +57,19 @@ class Child(AbstractContextManager["Child"]):
         if sys.platform == "win32" or select.select([], [self._orders], [], 0)[1]:
             self.order("continue")
 
-    def reports(self) -> Iterator[tuple[str, Any]]:
+    def reports(self) -> "Iterator[tuple[str, Any]]":
         """Yield each report's kind and content until the child is gone. A line that a kill has cut short is dropped."""
+        import json
+
         assert self.process.stdout
         while (line := self.process.stdout.readline(MAX_REPORT_BYTES)).endswith(b"\n"):
             with suppress(ValueError):  # something printed it as the interpreter started
                 kind, content = json.loads(line, object_hook=_text_or_fields)
                 yield kind, content
 
-    def order(self, content: Any) -> None:
+    def order(self, content: object) -> None:
+        import json
+
         with suppress(OSError):  # it is dead, which `status` will tell
             self._orders.write(json.dumps(content) + "\n")
             self._orders.flush()
@@ -93,7 +98,7 @@ def watchdog(warn: Callable[[str], None]) -> Iterator[None]:
                 process.kill()  # a short load need not wait for an interpreter to start
 
 
-def _text_or_fields(fields: dict[str, Any]) -> Any:
+def _text_or_fields(fields: "dict[str, Any]") -> object:
     from ladle.messages import Message, Text
 
     return Text(Message.from_json(fields["parts"])) if "parts" in fields else fields
