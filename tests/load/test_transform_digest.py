@@ -7,7 +7,7 @@ from ladle.read.transform import Transform
 def test_the_digest_covers_the_modules_beside_it_that_it_imports(tmp_path):
     def digest_with(name, code):
         (tmp_path / name).write_text(code)
-        return Transform.of(Options(transform=f"{tmp_path}/tidy.py:row")).digest
+        return Transform.of(f"{tmp_path}/tidy.py:row", Options()).digest
 
     (tmp_path / "rules.py").write_text("import rates")
     (tmp_path / "rates.py").write_text("RATE = 1")

@@ -53,7 +53,8 @@ def resolve(name: str) -> Any:
 def open_reader(content: "Content", options: "Options", expected: Sequence[str] = ()) -> "Reader":
     """`expected` has the names of the columns that the file is likely to have."""
     make = resolve(FORMATS[options.format or _recognise(content, options)].reader)
-    reader: Reader = make(content, options, *([expected] if getattr(make, "guesses_header", False) else []))
+    takes_names = getattr(make, "guesses_header", False)
+    reader: Reader = make(content, options, expected) if takes_names else make(content, options)
     return reader
 
 

@@ -135,7 +135,6 @@ def _counts(
 
     columns = sorted(columns, key=selectivity, reverse=True)
     cells = (rows[column.name] for column in columns)
-    values = list(
-        zip(*((as_strings(each) if has_far_dates(each) else each).to_pylist() for each in cells), strict=True)
-    )
+    listed = ((as_strings(each) if has_far_dates(each) else each).to_pylist() for each in cells)
+    values = list(zip(*listed, strict=True))
     return context.destination.count_equal(columns, values, max_scanned) if values else []

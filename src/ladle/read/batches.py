@@ -43,10 +43,10 @@ class BatchReader:
 
     def __init__(self, options: Options, traits: Traits, check_stop: Callable[[], None]) -> None:
         self.options, self.rules, self.transform = options, Rules(options, traits), None
-        if options.transform or options.batch_transform:
+        if given := options.transform or options.batch_transform:
             from ladle.read.transform import Transform
 
-            self.transform = Transform.of(options)
+            self.transform = Transform.of(given, options)
         self._check_stop = check_stop
         self.origin_columns = set(options.origin_columns)
         """The columns that say where or when a row came from, and do not count when records are compared."""

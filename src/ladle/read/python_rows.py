@@ -22,8 +22,6 @@ from ladle.schema.origin import Origin, non_strings
 _CELLS_AT_A_TIME, _MIN_ROWS, _MAX_CELLS = 6_000, 100, 20_000
 """Python objects take many times the room of Arrow's values, and are much quicker while they fit the CPU's cache."""
 _NANOSECONDS, _MAX_MICROSECONDS_LENGTH = re.compile(r"\.\d{6}0*[1-9]"), len("2024-01-31 10:00:00.000001")
-
-
 _Reader = Callable[[pa.Array, LongFractions], list[Any]]
 
 

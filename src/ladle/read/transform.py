@@ -46,9 +46,7 @@ class Transform:
     _is_checked: bool = field(default=False, init=False)
 
     @classmethod
-    def of(cls, options: Options) -> "Transform":
-        given = options.transform or options.batch_transform
-        assert given
+    def of(cls, given: str | Function, options: Options) -> "Transform":
         function, code = _import(given) if isinstance(given, str) else (given, _code_of(given))
         limits = Limits(options.reject_limit(), options.max_record, options.memory // _CHUNKS_IN_MEMORY)
         return cls(function, digest_of(code), bool(options.batch_transform), limits)
