@@ -1,6 +1,7 @@
 """The text of the Python values that a transform returns."""
 
 import json
+import math
 import re
 from collections.abc import Mapping
 from datetime import date, time
@@ -35,7 +36,7 @@ def spelled(value: Any) -> str | None:
 
 
 class LongFractions:
-    """Makes floats of JSON's fractions, and gives its digits back to each rounded one that a transform returns.
+    """Makes floats of JSON's fractions, and gives its digits back to each long one that a transform returns.
 
     They are known by identity, so they are plain floats, and one that is computed from them is not mistaken for them.
     """
@@ -50,7 +51,7 @@ class LongFractions:
 
     def read(self, text: str) -> float:
         number = float(text)
-        if _is_long(text) and repr(number) != text:
+        if _is_long(text):
             self._texts[id(number)] = text
             self._alive.append(number)
         return number
@@ -82,11 +83,13 @@ def _as_json(value: Any) -> str:
 
 def _exact_json(value: Any, texts: Mapping[int, str]) -> str:
     """The slow way, in which a number keeps all its digits. `texts` has those of some floats, by their identity."""
+    if type(value) is float:
+        return texts.get(id(value)) or (repr(value) if math.isfinite(value) else _encode(value))
     if isinstance(value, list | tuple):
-        return "[" + ",".join(_exact_json(item, texts) for item in value) + "]"
+        return "[" + ",".join([_exact_json(item, texts) for item in value]) + "]"
     if isinstance(value, Mapping):
         return "{" + ",".join(f"{_as_key(key)}:{_exact_json(item, texts)}" for key, item in value.items()) + "}"
-    return texts.get(id(value)) or (str(value) if _is_finite_decimal(value) else _encode(value))
+    return str(value) if _is_finite_decimal(value) else _encode(value)
 
 
 def _as_key(key: Any) -> str:
