@@ -39,6 +39,7 @@ def run(title, set_up, site, rounds):
     print(title, flush=True)
     race = set_up(site)
     commands = {"ladle": race.ours} | {name: command for name, command in race.others.items() if command}
+    rounds = max(rounds, race.least_rounds)
     return report.Result(title, measure.race(commands, race.file, race.db, rounds, race.prepare))
 
 

@@ -13,6 +13,8 @@ KEY = "primary key (id)"
 INDEXES = f"alter table t add {KEY}", "create index on t (email)", "create index on t (ordered_at)"
 OWN_LOADERS = {"sqlite": "`.import`", "postgres": r"`\copy`", "mariadb": "`LOAD DATA`", "duckdb": "`read_csv`"}
 MEGABYTES = 120
+TABLE_ROUNDS = 61
+"""A table's races end within a few percent of their goal, which is the noise of the usual rounds."""
 
 
 @dataclass
@@ -23,17 +25,18 @@ class Race:
     others: dict[str, list]
     """The commands of the other ways, by name. One that cannot do this work has None."""
     prepare: Sequence[str] = field(default_factory=list)
+    least_rounds: int = 1
 
 
 class Site:
     """The databases and the files of one run. Each is made when it is first asked for."""
 
     def __init__(self, open_database, folder, scale):
-        self.db, self._folder, self._scale, self._files = open_database, folder, scale, {}
+        self.db, self._folder, self.scale, self._files = open_database, folder, scale, {}
 
     def file(self, shape, megabytes=MEGABYTES):
         if (shape, megabytes) not in self._files:
-            self._files[shape, megabytes] = shapes.write(shape, megabytes * self._scale, self._folder)
+            self._files[shape, megabytes] = shapes.write(shape, megabytes * self.scale, self._folder)
         return self._files[shape, megabytes]
 
 
@@ -69,7 +72,8 @@ def from_table(database, site):
     source, db, file = site.db("postgres", "source"), site.db(database), site.file("orders")
     source.reset(file.create_table(KEY), f"copy t from '{file.path}' csv header", "vacuum analyze t")
     table = replace(file, path=source.url)
-    return Race(db, file, tools.ladle(table, db, "--from-table", "t"), {"DuckDB": tools.peer("DuckDB", table, db)})
+    ours, theirs = tools.ladle(table, db, "--from-table", "t"), tools.peer("DuckDB", table, db)
+    return Race(db, file, ours, {"DuckDB": theirs}, least_rounds=int(TABLE_ROUNDS / site.scale))
 
 
 def read(form, site):

@@ -151,6 +151,12 @@ def test_a_column_of_floats_stays_one_while_the_transform_gives_floats(tmp_path)
     assert types(lambda row: {"x": 1}) == ([pa.int64()], "[1, 1, 1]")
 
 
+def test_floats_keep_their_text_when_a_word_comes_late_in_their_column(tmp_path):
+    pq.write_table(pa.table({"x": [1.0, None, 1e16] * 5000 + [7.0]}), tmp_path / "in.parquet")
+    batches = ladle.read(tmp_path / "in.parquet", transform=lambda row: {"x": "seven" if row["x"] == 7 else row["x"]})
+    assert [row["x"] for batch in batches for row in batch.rows] == ["1.0", None, "1e+16"] * 5000 + ["seven"]
+
+
 def test_a_number_that_is_moved_into_an_object_stays_a_number(sqlite):
     records = '{"n": 2}\n{"n": 2.50}\n{"n": 0.12345678901234567891}\n'
     sqlite.load(records, "in.jsonl", transform=lambda row: {"o": {"n": [row["n"], Decimal("NaN")]}})

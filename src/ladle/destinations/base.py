@@ -107,7 +107,7 @@ class Pace(NamedTuple):
     """A batch is held in its encoded form too, which counts against the memory."""
     max_batch_bytes: int | None = None
     streams: bool = False
-    """Batches go to `Writer.write_all`: one for the first commit, and then twice as many each time, up to a time."""
+    """Batches go to `Writer.write_all`: one for the first commit, and then more each time, up to a time."""
 
 
 class Writer(ABC):
@@ -115,6 +115,8 @@ class Writer(ABC):
 
     stream_backlog = 3
     """How many batches may wait for a stream to take them."""
+    stream_growth = 2
+    """Each of a stream's first commits takes so many times the batches of the one before."""
 
     def __init__(self, destination: "Destination") -> None:
         self.destination = destination

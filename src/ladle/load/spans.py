@@ -21,7 +21,7 @@ from ladle.read.located import blank_rejects
 from ladle.report import Counts
 from ladle.units import MB
 
-_MAX_SECONDS, _MAX_DOUBLINGS = 5, 16
+_MAX_SECONDS, _MAX_GROWTHS = 5, 16
 _ORDINALS_PER_STATEMENT = 1000
 _MAX_REJECT_BYTES, _BYTES_PER_REJECT = 2 * MB, 400
 
@@ -120,7 +120,7 @@ def long_spans(
 ) -> Generator[LongSpan, None, None]:
     """Join short spans. Another thread reads and encodes up to `backlog` ahead, also while the database pauses.
 
-    With no `max_rows`, spans start at one batch and double, so that a load that keeps being killed still gets on.
+    With no `max_rows`, spans start at one batch and grow, so that a load that keeps being killed still gets on.
     """
 
     def encode_next(_: None) -> _Encoded | None:
@@ -133,7 +133,8 @@ def long_spans(
     with closing(map_threads(encode_next, repeat(None), limit=backlog, workers=1)) as results:
         encoded = iter(results.__next__, None)
         for number, first in enumerate(encoded):
-            batches = islice(chain([first], encoded), None if max_rows else 2 ** min(number, _MAX_DOUBLINGS))
+            max_batches = None if max_rows else writer.stream_growth ** min(number, _MAX_GROWTHS)
+            batches = islice(chain([first], encoded), max_batches)
             yield (span := LongSpan(batches, max_rows or math.inf, on_batch))
             if span.failure:
                 raise span.failure

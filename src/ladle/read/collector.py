@@ -20,14 +20,16 @@ from ladle.schema.typed_numbers import with_typed_numbers
 
 
 class Collector:
-    """Gathers rows as Arrow strings, whose spelling then tells their type, as in a file."""
+    """Gathers rows as Arrow strings, whose spelling then tells their type, as in a file.
+
+    Bytes, and a source's floats, keep their type while nothing else comes in their column.
+    """
 
     def __init__(self, given: pa.RecordBatch) -> None:
         self._given = given
         self._given_origins = {field.name: Origin.of(field) for field in given.schema}
         self._plain = {field.name for field in given.schema if is_text(field)}
         self._floats = {field.name for field in given.schema if pa.types.is_floating(field.type)}
-        """The columns that the source has as floats, for as long as nothing else comes back in them."""
         self._rows = 0
         self._parts: dict[str, list[pa.Array | range]] = {}
         """A range stands for those rows of the given column: most come back as they went."""
@@ -61,12 +63,10 @@ class Collector:
             parts = [self._unchanged(name, part) if isinstance(part, range) else part for part in self._parts[name]]
             binary = all(part.type == pa.binary() or part.null_count == len(part) for part in parts)
             binary = binary and any(part.type == pa.binary() for part in parts)
-            kind = pa.binary() if binary else pa.string()
+            kind = pa.float64() if name in self._floats else pa.binary() if binary else pa.string()
             parts = [part if part.type == kind else part.cast(kind) for part in parts if len(part)]
-            values = parts[0] if len(parts) == 1 else pa.concat_arrays(parts)
-            arrays.append(values := values.cast(pa.float64()) if name in self._floats else values)
-            is_spelled = values.type == pa.string()
-            fields.append(self._field(name, label, values) if is_spelled else pa.field(label, values.type))
+            arrays.append(values := parts[0] if len(parts) == 1 else pa.concat_arrays(parts))
+            fields.append(self._field(name, label, values) if kind == pa.string() else pa.field(label, kind))
         return pa.record_batch(arrays, schema=pa.schema(fields))
 
     def _field(self, name: str, label: str, texts: pa.Array) -> pa.Field:
@@ -85,8 +85,12 @@ class Collector:
     def _column(self, name: str, values: list[Any], fractions: LongFractions) -> pa.Array:
         origins = self._origins[name]
         types = set(map(type, values)) - {type(None)}
-        if types - {float}:
-            self._floats.discard(name)
+        if name in self._floats:
+            if types <= {float}:
+                return pa.array(values, pa.float64())
+            self._floats.remove(name)
+            earlier: list[pa.Array] = self._parts[name]
+            earlier[:] = [self._column(name, part.to_pylist(), fractions) for part in earlier]
         if types == {bytes}:
             return pa.array(values, pa.binary())
         for kind in types:

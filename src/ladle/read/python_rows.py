@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from ladle.formats.python_values import Row, as_dicts
 from ladle.read.spelling import LONG_FRACTION, LongFractions
-from ladle.schema.cells import joined, text_of
+from ladle.schema.cells import joined, keep, text_of
 from ladle.schema.convert import as_strings
 from ladle.schema.origin import Origin, non_strings
 
@@ -64,7 +64,7 @@ def _by_kind(field: pa.Field, cells: pa.Array) -> list[tuple[pa.Array, _Reader]]
     is_typed = is_typed[: len(cells)]
     is_nested = pc.and_(is_typed, pc.match_substring_regex(cells, r"^[\[{]"))
     masks = (pc.invert(is_typed), _strings), (pc.and_not(is_typed, is_nested), _scalars), (is_nested, _json_values)
-    return [(pc.if_else(mask, cells, None), read) for mask, read in masks]
+    return [(keep(cells, mask), read) for mask, read in masks]
 
 
 def _coalesced(values: list[Any], others: list[Any]) -> list[Any]:

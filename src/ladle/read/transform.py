@@ -16,6 +16,7 @@ from ladle.bisector import Bisector, RowRejected
 from ladle.bounded import TooLarge, read_file
 from ladle.checkpoints import digest_of
 from ladle.errors import UsageError
+from ladle.formats.arrow_values import to_column
 from ladle.formats.base import Records
 from ladle.messages import Option, Way
 from ladle.options import Options
@@ -23,7 +24,6 @@ from ladle.read.cuts import TooManyRows
 from ladle.read.origins import Filtered, reject_row
 from ladle.read.row_transform import Limits, RowTransform, raised
 from ladle.read.spelling import spelled
-from ladle.schema.convert import as_strings
 from ladle.schema.infinities import has_far_dates
 from ladle.schema.names import header_names
 from ladle.schema.origin import Origin
@@ -196,7 +196,7 @@ def _as_batch(table: pa.Table | None) -> pa.RecordBatch:
             values = values.cast(pa.string())
         elif has_far_dates(values):
             try:
-                own, values = Origin.CANONICAL.field(name), as_strings(values)
+                own, values = to_column(name, values)
             except ValueError as error:
                 raise UsageError(f"The transform's column {name} cannot be loaded: {error}. Fix it.") from None
         fields.append(own.with_name(name).with_type(values.type))

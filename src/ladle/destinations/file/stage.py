@@ -71,7 +71,7 @@ class FileStage(Stage):
             for batch in filter(len, batches):
                 held.append(batch)
                 count, size = count + len(batch), size + batch.nbytes
-                if size >= full:
+                if size + batch.nbytes > full:  # another batch like this one would not fit
                     self._append(file, held)
                     held, size = [], 0
             if size >= full // 4:  # a group that is somewhat small costs less than writing its rows twice

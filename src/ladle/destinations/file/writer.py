@@ -37,6 +37,7 @@ class _Encoded(NamedTuple):
 
 class FileWriter(Writer):
     stream_backlog = 6  # reading goes on while a group is compressed
+    stream_growth = 8  # each commit ends a group early
 
     def __init__(self, destination: Destination, stage: "FileStage", columns: Sequence[Column], schema: pa.Schema):
         super().__init__(destination)
