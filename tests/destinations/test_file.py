@@ -103,6 +103,13 @@ def test_the_footer_lists_any_number_of_row_groups(groups, monkeypatch):
     assert duckdb.sql(f"select count(*) from 'out.parquet' where id >= {groups - 1}").fetchall() == [(1,)]
 
 
+def test_a_row_group_stays_within_a_sixteenth_of_the_memory():
+    run(write("in.csv", "id,text\n" + "".join(f"{n},{n:x<92}\n" for n in range(400_000))), "out.parquet")
+    found = pq.read_metadata("out.parquet")
+    largest = max(found.row_group(at).num_rows for at in range(found.num_row_groups)) * (8 + 4 + 92)
+    assert Options().memory // 64 < largest <= Options().memory // 16
+
+
 @pytest.mark.parametrize("batch_size", [50, None])
 def test_small_files_and_batches_share_a_row_group(batch_size):
     names = [write(f"{n}.csv", numbered(n * 20, n * 20 + 20)) for n in range(5)]

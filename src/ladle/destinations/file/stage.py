@@ -6,6 +6,7 @@ that end. Whatever a kill leaves past it is cut off. Rows that are too few for a
 
 import os
 import shutil
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -69,12 +70,12 @@ class FileStage(Stage):
         held, count = list[pa.RecordBatch](), 0
         with self._opened() as file:
             for batch in filter(len, batches):
-                held.append(batch)
-                count, size = count + len(batch), size + batch.nbytes
-                if size + batch.nbytes > full:  # another batch like this one would not fit
+                if size + batch.nbytes > full:
                     self._append(file, held)
                     held, size = [], 0
-            if size >= full // 4:  # a group that is somewhat small costs less than writing its rows twice
+                held.append(batch)
+                count, size = count + len(batch), size + batch.nbytes
+            if size >= full // 8:  # a group that is somewhat small costs less than writing its rows twice
                 self._append(file, held)
             elif held:
                 waiting = pa.concat_batches(held).serialize().to_pybytes()
@@ -134,7 +135,9 @@ class FileStage(Stage):
         waiting = [pa.ipc.read_record_batch(arrow, schema) for (arrow,) in stored]
         # ladle: ignore[chunk-after-load] they are one group
         if rows := pa.Table.from_batches([*waiting, *batches], schema):
-            entry = self._format.append(file, rows)
+            start, entry = file.tell(), self._format.append(file, rows)
+            if sys.platform == "linux":  # this starts the disk's work, which the commit would else have to wait for
+                os.posix_fadvise(file.fileno(), start, 0, os.POSIX_FADV_DONTNEED)
             self._connection.execute("insert into _ladle_groups values (?, ?, ?)", [file.tell(), len(rows), entry])
             self._connection.execute("delete from _ladle_waiting")
 
