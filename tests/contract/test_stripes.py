@@ -1,12 +1,13 @@
-"""A PostgreSQL table with an integer key, which is read on two connections."""
+"""A PostgreSQL table whose key starts with an integer or a UUID, which is read on two connections."""
 
 import random
 from itertools import accumulate, islice
+from uuid import UUID
 
 import pytest
 
 from ladle.errors import Stopped
-from ladle.read.table.paging import Place
+from ladle.read.table.paging import Pager, Place
 from ladle.read.table.stripes import Stripes
 from tests.contract.test_odd_tables import pager_of
 from tests.contract.test_table_sources import copy, insert, load, make  # noqa: F401
@@ -47,6 +48,44 @@ def test_keys_may_be_spread_over_all_of_64_bits(postgres, rows):
     assert keys_of(pages_of(postgres)) == keys
 
 
+@pytest.fixture
+def stripes(monkeypatch):
+    """The stripes that were asked for."""
+    asked, stripe = [], Pager.stripe
+    monkeypatch.setattr(Pager, "stripe", lambda *args: asked.append(args) or stripe(*args))
+    return asked
+
+
+@pytest.mark.parametrize("kind", ["uuid", "order_id"])
+@pytest.mark.parametrize("bits", [12, 70, 128])
+def test_uuids_are_read_in_stripes_however_close_they_are(postgres, stripes, kind, bits):
+    dice = random.Random(bits)
+    numbers = {0, 2**128 - 1, *(2**127 ^ dice.getrandbits(bits) for _ in range(2000))}
+    keys = [str(UUID(int=number)) for number in sorted(numbers)]
+    postgres.sql("create domain order_id as uuid")
+    make(postgres, f"id {kind} primary key", [(key,) for key in dice.sample(keys, len(keys))])
+    pages = list(pages_of(postgres))
+    assert keys_of(pages) == [key for page in pages for key in page.values[0].to_pylist()] == keys
+    assert len(stripes) > 10
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_rows_that_share_the_keys_first_value_come_once_and_in_order(postgres, stripes, seed):
+    dice = random.Random(seed)
+    counts = [dice.choice([150, 700]) if dice.random() < 0.01 else dice.randrange(4) for _ in range(3000)]
+    keys = [(order, line) for order, count in enumerate(counts) for line in range(count)]
+    make(postgres, "id integer, line integer, primary key (id, line)", keys)
+    pages = list(pages_of(postgres))
+    assert [key for page in pages for key in zip(*(each.to_pylist() for each in page.keys), strict=True)] == keys
+    assert max(page.nbytes for page in pages) < 2 * PAGE_BYTES
+    assert stripes
+
+
+def test_no_stripe_is_tried_where_few_first_values_fill_a_page(postgres, stripes):
+    make(postgres, "id integer, line integer, primary key (id, line)", [divmod(n, 100) for n in range(5000)])
+    assert (len(keys_of(pages_of(postgres))), stripes) == (5000, [])
+
+
 def test_pages_grow_again_after_some_large_rows(postgres):
     make(postgres, "id integer primary key, note text", [(key, "x" * 150 * (key < 50)) for key in range(3000)])
     assert len(list(pages_of(postgres))) < 60
@@ -77,8 +116,10 @@ def test_a_second_connection_is_taken_if_the_server_allows_it(postgres, limit, s
     assert keys + keys_of(pages) == list(range(20_000))
 
 
-def test_a_load_that_is_stopped_between_stripes_continues(postgres, copy):  # noqa: F811
-    make(postgres, "id integer primary key, amount decimal(9,2)", [(3 * key, key / 4) for key in range(3000)])
+@pytest.mark.parametrize("key", ["id", "code", "basket, id"])
+def test_a_load_that_is_stopped_between_stripes_continues(postgres, copy, key):  # noqa: F811
+    rows = [(3 * n, str(UUID(int=n << 100)), n // 3, n / 4) for n in range(3000)]
+    make(postgres, f"id integer, code uuid, basket integer, amount decimal(9,2), primary key ({key})", rows)
     for stop_at in (700, 1900):
         with pytest.raises(Stopped):
             load(postgres, copy, watcher=Listener(stop_at))

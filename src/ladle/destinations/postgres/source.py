@@ -23,6 +23,7 @@ from ladle.destinations.postgres.connection import PostgresConnection
 from ladle.destinations.sql.connection import Row
 from ladle.destinations.sql.source import (
     Field,
+    Numbering,
     Query,
     SortKey,
     SqlSource,
@@ -95,6 +96,7 @@ _TYPES = {
     Kind.BINARY: pa.binary(),
 }
 _INTEGERS = {2: ("h", pa.int16()), 4: ("i", pa.int32()), 8: ("q", pa.int64())}
+_AS_DECIMAL, _AS_HEX = Numbering(int, str), Numbering(lambda text: int(text.replace("-", ""), 16), "{:032x}".format)
 _NULL, _TOO_LONG = (f"\x02{secrets.token_urlsafe(9)}" for _ in range(2))
 """Marks among text. No table holds them, since each process makes up its own."""
 _MAX_SERVER_OVERSHOOT, _FEW_COLUMNS = 32, 8
@@ -168,6 +170,8 @@ class PostgresSource(SqlSource):
                 return Field(name, pa.float32() if column.single else pa.float64())
             case Kind.DECIMAL if column.precision and column.precision + abs(column.scale or 0) <= _MAX_SHORT_DIGITS:
                 return Field(name, is_short=True)
+            case Kind.OTHER if column.declared == "uuid":
+                return Field(name, is_short=True)
             case kind if kind in _TYPES:
                 return Field(name, _TYPES[kind])
             case kind if kind is Kind.OTHER or column.declared.startswith("character("):  # a cast may change these
@@ -179,9 +183,11 @@ class PostgresSource(SqlSource):
             return SortKey("t.ctid", Field("t.ctid::text"), lambda value: f"{self.literal(value)}::tid", True)
         name, base = self.named(column), table.base_types[column.declared]
         if column.kind is Kind.INTEGER:
-            return SortKey(name, self.field(column), self.literal)
-        text = f"trim_scale({name})::text" if column.kind is Kind.DECIMAL else f"{name}::text"
+            return SortKey(name, self.field(column), self.literal, numbering=_AS_DECIMAL)
         sql = name if base == column.declared else f"{name}::{base}"
+        if base == "uuid":
+            return SortKey(sql, Field(name, is_short=True), self.literal, numbering=_AS_HEX)
+        text = f"trim_scale({name})::text" if column.kind is Kind.DECIMAL else f"{name}::text"
         return SortKey(sql, Field(text), lambda value: f"{self.literal(value)}::{base}")
 
     def tie_breaker(self, table: Relation, columns: Sequence[Column]) -> str:

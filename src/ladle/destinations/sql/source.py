@@ -28,7 +28,7 @@ class Field(NamedTuple):
     sql: str
     type: pa.DataType = pa.string()
     is_short: bool = False
-    """It arrives as text, but is a number of a few digits."""
+    """It arrives as text, but is a number of a few digits, or a UUID."""
 
     @property
     def is_text(self) -> bool:
@@ -49,6 +49,13 @@ class Typed(NamedTuple):
     """Those that the database holds as numbers, in a column that has text too."""
 
 
+class Numbering(NamedTuple):
+    """Turns the text of a key's values into integers that have the same order, and back."""
+
+    number: Callable[[str], int]
+    text: Callable[[int], str]
+
+
 class SortKey(NamedTuple):
     """An expression that sorts just as it compares."""
 
@@ -59,6 +66,8 @@ class SortKey(NamedTuple):
     """Turns that value's text into SQL."""
     is_physical: bool = False
     """A scan gives the rows in this order, but the database does not know that, and would sort them all."""
+    numbering: Numbering | None = None
+    """It is given where reading ranges of the key on a second connection is quicker."""
 
 
 class Query(NamedTuple):
@@ -79,7 +88,7 @@ class SqlSource(ABC):
     sorts_by_index: ClassVar[bool] = True
     may_read_ahead: ClassVar[bool] = True
     sends_columns: ClassVar[bool] = False
-    """Rows never become Python objects. So pages can be larger, and a second connection makes reading quicker."""
+    """Rows never become Python objects, so pages can be larger."""
     max_page_rows: ClassVar[int] = sys.maxsize
     held_bytes = 16 * MB
     """The memory that it takes in a process which has another database's driver already."""

@@ -102,7 +102,7 @@ class TableInput(LiveInput):
 
     @property
     def _has_stripes(self) -> bool:
-        return self._database.sends_columns and self._pager.has_integer_key and not self._options.since
+        return bool(self._pager.numbering) and not self._options.since
 
     @property
     def _spare_bytes(self) -> int:

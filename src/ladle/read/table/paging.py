@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from ladle.bounded import StuckCursor, keyset_pages
 from ladle.destinations.base import TableName
-from ladle.destinations.sql.source import Query, SqlSource, chained
+from ladle.destinations.sql.source import Numbering, Query, SqlSource, chained
 from ladle.errors import BadFile
 from ladle.formats.base import RAISE_MAX_RECORD
 from ladle.messages import Way
@@ -128,10 +128,10 @@ class Pager:
         return self._order.may_repeat
 
     @property
-    def has_integer_key(self) -> bool:
-        """Whether the order is that of one integer column with an index, in which each row has its own value."""
-        first, *others = self._order.steps
-        return not (others or first.is_nullable) and pa.types.is_integer(first.key.field.type)
+    def numbering(self) -> Numbering | None:
+        """That of the order's first column, if an index finds any range of it and each row has its own key."""
+        first = self._order.steps[0]
+        return first.key.numbering if self._order.is_indexed and not (first.is_nullable or self.may_repeat) else None
 
     def pages(self, after: Place, max_bytes: int, *, fixed: int = 0) -> Iterator[Page]:
         """Yield the rows after that place which share its first `fixed` values. If it has no more, those are all."""
@@ -150,11 +150,14 @@ class Pager:
             raise self._unfit_order("the database does not compare their values as it sorts them") from None
 
     def stripe(self, source: SqlSource, keys: range, limit: int, room: int) -> Page | None:
-        """Return the first rows with those keys, by way of any connection, or None if they may not fit."""
-        within = _Range([], f"{self._order.steps[0].key.sql} between {keys[0]:d} and {keys[-1]:d}")
-        query = self._query(within, limit if keys[limit:] else None)  # to count rows costs the server a twentieth
+        """Return the first rows whose first value has one of those numbers, or None if they may not fit."""
+        assert self.numbering
+        step, (before, last) = self._order.steps[0], map(self.numbering.text, (keys[0] - 1, keys[-1]))
+        within = _Range([], f"{self._compared(step, '>', before)} and {self._compared(step, '<=', last)}")
+        may_be_more = self.has_ties or keys[limit:]  # to count rows costs the server a twentieth
+        query = self._query(within, limit if may_be_more else None)
         found = source.fetch_if_small(self._all_fields, query, self._max_row_bytes(room, limit))
-        return self._page(found, Place([str(keys[0] - 1)])) if found else None
+        return self._page(found, Place([before])) if found else None
 
     def no_rows(self) -> Page:
         """Return an empty page. That takes a query, which shows that the table may be read in this order."""

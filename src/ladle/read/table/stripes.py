@@ -1,7 +1,7 @@
 """Reads a table on two connections, since one server process cannot make pages as fast as ladle takes them.
 
-A page starts where the one before it ends, which is known only once that has come. But where the key is one integer,
-the last page suggests how wide a range of keys will fill the next ones. Such a range is a stripe.
+A page starts where the one before it ends, which is known only once that has come. But where the key starts with an
+integer or a UUID, the last page suggests how wide a range of those will fill the next ones. Such a range is a stripe.
 """
 
 from collections.abc import Generator
@@ -9,6 +9,8 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 from itertools import islice
 from queue import SimpleQueue
+
+import pyarrow.compute as pc
 
 from ladle.bounded import map_threads
 from ladle.destinations.sql.source import SqlSource
@@ -18,6 +20,8 @@ from ladle.read.table.paging import FILL, Page, Pager, Place
 _WORTHWHILE_STRIPES, _MAX_PAGES_BETWEEN_TRIES = 4, 256
 _MAX_IN_FLIGHT = 4
 """With more stripes than connections, one connection need not wait for the other's earlier stripe."""
+_MIN_FIRST_VALUES = 10
+"""A stripe takes all rows that share a first value. Where a page has fewer such values, it would seldom fit."""
 _FIRST_PAGE_SHARE = 8
 """The first page is small, since all else waits for it."""
 
@@ -51,12 +55,17 @@ class Stripes:
 
     def _like(self, page: Page) -> Generator[Page, None, None]:
         """Yield the stripes that follow the page, for as long as they are whole and about full."""
-        first, last, rows = page.keys[0][0].as_py(), page.keys[0][-1].as_py(), len(page)
+        numbering, rows, after = self._pager.numbering, len(page), page.end
+        if not numbering or (self._pager.has_ties and pc.count_distinct(page.keys[0]).as_py() < _MIN_FIRST_VALUES):
+            return
+        first, last = (numbering.number(str(page.keys[0][at])) for at in (0, -1))
         wanted = max(1, int(FILL * self._max_bytes * rows / page.nbytes))
         del page
-        width, limit = (last - first + 1) * wanted // rows, wanted + wanted // 4 + 1
+        if self._pager.has_ties:  # the page may end among rows that share a first value
+            yield from self._pager.pages(after, self._max_bytes, fixed=1)
+        width, limit = max(1, (last - first + 1) * wanted // rows), wanted + wanted // 4 + 1
         # Beyond the table's present end, a later stripe could have new rows that an earlier one came too soon for.
-        end = int(self._pager.highest() or last)
+        end = numbering.number(self._pager.highest() or numbering.text(last))
         ranges = (range(start, start + width) for start in range(last + 1, end - width, width))
         with closing(map_threads(partial(self._fetch, limit), ranges, limit=self._in_flight, workers=2)) as stripes:
             for stripe in stripes:
