@@ -1,4 +1,4 @@
-"""A PostgreSQL table whose key starts with an integer or a UUID, which is read on two connections."""
+"""A PostgreSQL table whose key starts with an integer, a UUID or a time, which is read on two connections."""
 
 import random
 from itertools import accumulate, islice
@@ -67,6 +67,21 @@ def test_uuids_are_read_in_stripes_however_close_they_are(postgres, stripes, kin
     pages = list(pages_of(postgres))
     assert keys_of(pages) == [key for page in pages for key in page.values[0].to_pylist()] == keys
     assert len(stripes) > 10
+
+
+@pytest.mark.parametrize("kind", ["date", "timestamp", "timestamp(0)", "timestamptz", "timestamptz(3)"])
+@pytest.mark.parametrize("ends", [(), ("-infinity", "0044-03-15 BC"), ("12000-01-01",), ("infinity",)])
+def test_times_are_read_in_stripes_as_far_as_they_are_in_the_calendar(postgres, stripes, kind, ends):
+    make(postgres, f"at {kind} primary key, n serial")
+    step = "1 day 1.23456 seconds" if kind == "date" else "1.23456 seconds"
+    postgres.sql(
+        f"insert into s select timestamp '1969-12-31 23:30' + n * interval '{step}' from generate_series(1, 3000) n"
+    )
+    for end in ends:
+        postgres.sql(f"insert into s values ('{end}')")
+    found = [n for page in pages_of(postgres) for n in page.values[1].to_pylist()]
+    assert found == postgres.column("select n from s order by at")
+    assert bool(stripes) == (len(ends) != 1)
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -18,12 +18,12 @@ import stringzilla
 
 from ladle.destinations.address import Address
 from ladle.destinations.base import Table, TableName, Waiting
+from ladle.destinations.postgres import numberings
 from ladle.destinations.postgres.catalog import Relation
 from ladle.destinations.postgres.connection import PostgresConnection
 from ladle.destinations.sql.connection import Row
 from ladle.destinations.sql.source import (
     Field,
-    Numbering,
     Query,
     SortKey,
     SqlSource,
@@ -96,7 +96,6 @@ _TYPES = {
     Kind.BINARY: pa.binary(),
 }
 _INTEGERS = {2: ("h", pa.int16()), 4: ("i", pa.int32()), 8: ("q", pa.int64())}
-_AS_DECIMAL, _AS_HEX = Numbering(int, str), Numbering(lambda text: int(text.replace("-", ""), 16), "{:032x}".format)
 _NULL, _TOO_LONG = (f"\x02{secrets.token_urlsafe(9)}" for _ in range(2))
 """Marks among text. No table holds them, since each process makes up its own."""
 _MAX_SERVER_OVERSHOOT, _FEW_COLUMNS = 32, 8
@@ -183,12 +182,13 @@ class PostgresSource(SqlSource):
             return SortKey("t.ctid", Field("t.ctid::text"), lambda value: f"{self.literal(value)}::tid", True)
         name, base = self.named(column), table.base_types[column.declared]
         if column.kind is Kind.INTEGER:
-            return SortKey(name, self.field(column), self.literal, numbering=_AS_DECIMAL)
+            return SortKey(name, self.field(column), self.literal, numbering=numberings.INTEGERS)
         sql = name if base == column.declared else f"{name}::{base}"
         if base == "uuid":
-            return SortKey(sql, Field(name, is_short=True), self.literal, numbering=_AS_HEX)
+            return SortKey(sql, Field(name, is_short=True), self.literal, numbering=numberings.UUIDS)
         text = f"trim_scale({name})::text" if column.kind is Kind.DECIMAL else f"{name}::text"
-        return SortKey(sql, Field(text), lambda value: f"{self.literal(value)}::{base}")
+        numbering = numberings.MOMENTS if column.kind in DATETIMES else None
+        return SortKey(sql, Field(text), lambda value: f"{self.literal(value)}::{base}", numbering=numbering)
 
     def tie_breaker(self, table: Relation, columns: Sequence[Column]) -> str:
         return f"""(md5(row({", ".join(map(self.named, columns))})::text) collate "C")"""

@@ -52,7 +52,8 @@ class Typed(NamedTuple):
 class Numbering(NamedTuple):
     """Turns the text of a key's values into integers that have the same order, and back."""
 
-    number: Callable[[str], int]
+    number: Callable[[str], int | None]
+    """Gives None for a value that has no number."""
     text: Callable[[int], str]
 
 

@@ -1,7 +1,7 @@
 """Reads a table on two connections, since one server process cannot make pages as fast as ladle takes them.
 
-A page starts where the one before it ends, which is known only once that has come. But where the key starts with an
-integer or a UUID, the last page suggests how wide a range of those will fill the next ones. Such a range is a stripe.
+A page starts where the one before it ends, which is known only once that has come. But where the key's first values
+can be numbered, the last page suggests how wide a range of them will fill the next ones. Such a range is a stripe.
 """
 
 from collections.abc import Generator
@@ -59,13 +59,15 @@ class Stripes:
         if not numbering or (self._pager.has_ties and pc.count_distinct(page.keys[0]).as_py() < _MIN_FIRST_VALUES):
             return
         first, last = (numbering.number(str(page.keys[0][at])) for at in (0, -1))
+        # Beyond the table's present end, a later stripe could have new rows that an earlier one came too soon for.
+        end = numbering.number(highest) if (highest := self._pager.highest()) else None
+        if first is None or last is None or end is None:
+            return
         wanted = max(1, int(FILL * self._max_bytes * rows / page.nbytes))
         del page
         if self._pager.has_ties:  # the page may end among rows that share a first value
             yield from self._pager.pages(after, self._max_bytes, fixed=1)
         width, limit = max(1, (last - first + 1) * wanted // rows), wanted + wanted // 4 + 1
-        # Beyond the table's present end, a later stripe could have new rows that an earlier one came too soon for.
-        end = numbering.number(self._pager.highest() or numbering.text(last))
         ranges = (range(start, start + width) for start in range(last + 1, end - width, width))
         with closing(map_threads(partial(self._fetch, limit), ranges, limit=self._in_flight, workers=2)) as stripes:
             for stripe in stripes:
