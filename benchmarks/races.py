@@ -68,9 +68,9 @@ def transform(site):
     return Race(db, file, ours, {"a Python loop into COPY": tools.peer("row_loop", file, db)})
 
 
-def from_table(database, site):
-    source, db, file = site.db("postgres", "source"), site.db(database), site.file("orders")
-    source.reset(file.create_table(KEY), f"copy t from '{file.path}' csv header", "vacuum analyze t")
+def from_table(database, site, shape="orders", rekeying=()):
+    source, db, file = site.db("postgres", "source"), site.db(database), site.file(shape)
+    source.reset(file.create_table(KEY), f"copy t from '{file.path}' csv header", *rekeying, "vacuum analyze t")
     table = replace(file, path=source.url)
     ours, theirs = tools.ladle(table, db, "--from-table", "t"), tools.peer("DuckDB", table, db)
     return Race(db, file, ours, {"DuckDB": theirs}, least_rounds=int(TABLE_ROUNDS / site.scale))
@@ -93,6 +93,7 @@ UPSERT = (
         "insert into t table today on conflict (id) do update set {changes} where t is distinct from excluded",
     ],
 )
+BY_UUID = ["alter table t drop constraint t_pkey, alter key type uuid using md5(id::text)::uuid, add primary key (key)"]
 EVERY_PEER = ("DuckDB", "pandas", "dlt", "pgloader")
 RACES = {
     "replace": ("Nightly replace, 1% changed, PostgreSQL", partial(nightly, *REPLACE)),
@@ -126,6 +127,10 @@ RACES = {
     "xlsx": ("Workbook into SQLite", partial(new_table, "sqlite", "xlsx", megabytes=22)),
     "to_sqlite": ("PostgreSQL table into SQLite", partial(from_table, "sqlite")),
     "to_parquet": ("PostgreSQL table into a Parquet file", partial(from_table, "parquet")),
+    "by_uuid": (
+        "PostgreSQL table with a random uuid key into Parquet",
+        partial(from_table, "parquet", shape="events", rekeying=BY_UUID),
+    ),
     "read_arrow": ("`ladle.read` of a CSV, as Arrow batches", partial(read, "arrow")),
     "read_rows": ("`ladle.read` of a CSV, as rows", partial(read, "rows")),
 }

@@ -150,7 +150,7 @@ class Pager:
             raise self._unfit_order("the database does not compare their values as it sorts them") from None
 
     def stripe(self, source: SqlSource, keys: range, limit: int, room: int) -> Page | None:
-        """Return the first rows whose first value has one of those numbers, or None if they may not fit."""
+        """Return the first rows in that range of the numbering, over any connection, or None if they may not fit."""
         assert self.numbering
         step, (before, last) = self._order.steps[0], map(self.numbering.text, (keys[0] - 1, keys[-1]))
         within = _Range([], f"{self._compared(step, '>', before)} and {self._compared(step, '<=', last)}")
