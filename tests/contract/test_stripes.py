@@ -1,4 +1,4 @@
-"""A PostgreSQL table whose key starts with an integer, a UUID or a time, which is read on two connections."""
+"""A PostgreSQL table whose key's first values can be numbered, which is read on two connections."""
 
 import random
 from itertools import accumulate, islice
@@ -17,10 +17,10 @@ from tests.support.postgres import as_new_role, until
 PAGE_BYTES = 2000
 
 
-def pages_of(db):
-    database, pager = pager_of(db)
+def pages_of(db, page_bytes=PAGE_BYTES, **options):
+    database, pager = pager_of(db, **options)
     with database as source:
-        yield from Stripes(pager, source, PAGE_BYTES, max_pages=4).pages(Place([]))
+        yield from Stripes(pager, source, page_bytes, max_pages=4).pages(Place([]))
 
 
 def keys_of(pages):
@@ -94,6 +94,15 @@ def test_rows_that_share_the_keys_first_value_come_once_and_in_order(postgres, s
     assert [key for page in pages for key in zip(*(each.to_pylist() for each in page.keys), strict=True)] == keys
     assert max(page.nbytes for page in pages) < 2 * PAGE_BYTES
     assert stripes
+
+
+def test_rows_are_read_in_stripes_as_they_are_stored_also_around_empty_blocks(postgres, stripes):
+    make(postgres, "n integer, note text", [(n, "x" * (n % 700)) for n in range(6000)])
+    postgres.sql("delete from s where n between 1000 and 3000 or n % 7 = 0")
+    postgres.sql("update s set n = -n where n % 11 = 0")
+    pages = pages_of(postgres, 20 * PAGE_BYTES, order_by="ctid")
+    assert [n for page in pages for n in page.values[0].to_pylist()] == postgres.column("select n from s order by ctid")
+    assert len(stripes) > 10
 
 
 def test_no_stripe_is_tried_where_few_first_values_fill_a_page(postgres, stripes):

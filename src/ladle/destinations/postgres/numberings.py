@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from ladle.destinations.sql.source import Numbering
 
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+_TID_OFFSETS = 2**16
 
 
 def _microseconds(text: str) -> int | None:
@@ -15,7 +16,13 @@ def _microseconds(text: str) -> int | None:
         return None
 
 
+def _tid_number(text: str) -> int:
+    block, offset = map(int, text.strip("()").split(","))
+    return block * _TID_OFFSETS + offset
+
+
 INTEGERS = Numbering(int, str)
 UUIDS = Numbering(lambda text: int(text.replace("-", ""), 16), "{:032x}".format)
+TIDS = Numbering(_tid_number, lambda number: "({},{})".format(*divmod(number, _TID_OFFSETS)))
 MOMENTS = Numbering(_microseconds, lambda number: (_EPOCH + number * _MICROSECOND).isoformat())
 """Also for dates and for timestamps with no zone: their literals may have parts that PostgreSQL ignores."""

@@ -74,6 +74,7 @@ _NOT_NULL = "select attname::text from pg_attribute where attrelid = ? and attnu
 _FORBIDDEN = """
     select attname::text from pg_attribute where attrelid = ? and attnum > 0 and not attisdropped
         and not has_column_privilege(attrelid, attnum, 'select') order by attnum"""
+_LAST_BLOCK = "select '(' || (pg_relation_size({:d}) - 1) / current_setting('block_size')::int || ',0)'"
 
 _CTID = Column("ctid", Kind.OTHER, "tid")
 _INSTANT = pa.timestamp("us", "UTC")
@@ -179,7 +180,14 @@ class PostgresSource(SqlSource):
 
     def sort_key(self, table: Relation, column: Column) -> SortKey:
         if column is _CTID:
-            return SortKey("t.ctid", Field("t.ctid::text"), lambda value: f"{self.literal(value)}::tid", True)
+            return SortKey(
+                "t.ctid",
+                Field("t.ctid", is_short=True),
+                lambda value: f"{self.literal(value)}::tid",
+                is_physical=True,
+                numbering=numberings.TIDS,
+                near_end=_LAST_BLOCK.format(table.oid),
+            )
         name, base = self.named(column), table.base_types[column.declared]
         if column.kind is Kind.INTEGER:
             return SortKey(name, self.field(column), self.literal, numbering=numberings.INTEGERS)

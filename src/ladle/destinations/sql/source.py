@@ -28,7 +28,7 @@ class Field(NamedTuple):
     sql: str
     type: pa.DataType = pa.string()
     is_short: bool = False
-    """It arrives as text, but is a number of a few digits, or a UUID."""
+    """It arrives as text, but in a few characters, as a number or a UUID does."""
 
     @property
     def is_text(self) -> bool:
@@ -69,6 +69,8 @@ class SortKey(NamedTuple):
     """A scan gives the rows in this order, but the database does not know that, and would sort them all."""
     numbering: Numbering | None = None
     """It is given where reading ranges of the key on a second connection is quicker."""
+    near_end: str = ""
+    """A query for about the highest value, if it takes a scan to find that."""
 
 
 class Query(NamedTuple):

@@ -176,8 +176,11 @@ class Pager:
         return page
 
     def highest(self) -> str | None:
-        """Return the first value of the order's last row."""
+        """Return the first value of the order's last row, or one near it in a physical order."""
         step = self._order.steps[0]
+        if step.key.near_end:
+            near: str | None = self._source.connection.value(step.key.near_end)
+            return near
         rows = f"{self._from} where {self._compared(step, '>', None)} order by {step.key.sql} desc limit 1"
         return self._value(step, Query(rows))
 
