@@ -184,7 +184,6 @@ class PostgresSource(SqlSource):
                 "t.ctid",
                 Field("t.ctid", is_short=True),
                 lambda value: f"{self.literal(value)}::tid",
-                is_physical=True,
                 numbering=numberings.TIDS,
                 near_end=_LAST_BLOCK.format(table.oid),
             )

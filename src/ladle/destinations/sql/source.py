@@ -65,12 +65,15 @@ class SortKey(NamedTuple):
     """Its exact value, as text or as an integer."""
     literal: Callable[[str], str]
     """Turns that value's text into SQL."""
-    is_physical: bool = False
-    """A scan gives the rows in this order, but the database does not know that, and would sort them all."""
     numbering: Numbering | None = None
     """It is given where reading ranges of the key on a second connection is quicker."""
     near_end: str = ""
-    """A query for about the highest value, if it takes a scan to find that."""
+    """In a physical order, a query for about the highest value, which would else take a scan."""
+
+    @property
+    def is_physical(self) -> bool:
+        """Whether a scan gives the rows in this order, though the database does not know that, and would sort."""
+        return bool(self.near_end)
 
 
 class Query(NamedTuple):

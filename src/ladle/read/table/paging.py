@@ -178,7 +178,7 @@ class Pager:
     def highest(self) -> str | None:
         """Return the first value of the order's last row, or one near it in a physical order."""
         step = self._order.steps[0]
-        if step.key.near_end:
+        if step.key.is_physical:
             near: str | None = self._source.connection.value(step.key.near_end)
             return near
         rows = f"{self._from} where {self._compared(step, '>', None)} order by {step.key.sql} desc limit 1"
