@@ -73,7 +73,7 @@ def from_table(database, site, shape="orders", rekeying=()):
     source.reset(file.create_table(KEY), f"copy t from '{file.path}' csv header", *rekeying, "vacuum analyze t")
     table = replace(file, path=source.url)
     ours, theirs = tools.ladle(table, db, "--from-table", "t"), tools.peer("DuckDB", table, db)
-    return Race(db, file, ours, {"DuckDB": theirs}, least_rounds=int(TABLE_ROUNDS / site.scale))
+    return Race(db, file, ours, {"DuckDB": theirs}, least_rounds=int(TABLE_ROUNDS / max(site.scale, 1)))
 
 
 def read(form, site):
